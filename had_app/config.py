@@ -1,0 +1,126 @@
+"""Every setting of a run. The docstrings are the command line's help.
+
+Lengths are in the working frame, where the scene's typical depth is 1. Moments in a run are shares of its
+steps, so that a schedule stretches with `steps`. Settings without a default come from the preset.
+"""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+Count = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
+DeviceName = Literal["auto", "cpu", "cuda"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplatsConfig:
+    """The splats' form, and how they start."""
+
+    sh_degree: Annotated[int, Meta(ge=0, le=3)]
+    """Degree of the spherical harmonics that make colour depend on the viewpoint."""
+    sh_every: Share = 0.1
+    """Share of the run after which one more degree is used."""
+    first_opacity: Annotated[float, Meta(gt=0, lt=1)] = 0.3
+    """Opacity of the first splats."""
+    first_scale: Annotated[float, Meta(gt=0, le=100)] = 0.8
+    """Size of the first splats, relative to the distance between points."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RatesConfig:
+    """Adam's learning rates."""
+
+    means: Amount = 6e-4
+    """For positions, at the first step."""
+    means_decay: Annotated[float, Meta(gt=0, le=1)] = 0.01
+    """What is left of that rate at the last step."""
+    log_scales: Amount = 5e-3
+    """For sizes."""
+    wxyz: Amount = 1e-3
+    """For rotations."""
+    opacity_logits: Amount = 5e-2
+    """For opacities."""
+    sh_dc: Amount = 2.5e-3
+    """For base colours."""
+    sh_rest: Amount = 1.25e-4
+    """For view-dependent colour."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class McmcConfig:
+    """MCMC densification."""
+
+    start: Share = 0.03
+    """Share of the run before the first refinement."""
+    stop: Share = 0.85
+    """Share of the run after which refinement ends."""
+    every: Count = 100
+    """Steps between refinements."""
+    growth: Annotated[float, Meta(ge=1, le=2)] = 1.2
+    """Factor by which a refinement multiplies the number of splats, up to --max-splats."""
+    min_opacity: Annotated[float, Meta(gt=0, lt=1)] = 0.005
+    """Splats this faint are moved onto others."""
+    noise: Amount = 5e5
+    """Strength of the random walk of faint splats."""
+    noise_every: Count = 4
+    """Steps of that walk that are taken at once."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossConfig:
+    """The loss."""
+
+    ssim_share: Share = 0.2
+    """Weight of D-SSIM. L1 has the rest."""
+    opacity_penalty: Amount = 0.01
+    """Weight of the mean opacity."""
+    scale_penalty: Amount = 0.01
+    """Weight of the mean size."""
+    novel_share: Share = 0.3
+    """Share of steps that use a novel view, once there are any."""
+    novel_weight: Amount = 0.5
+    """Weight of a novel view's loss, where a photo's is 1."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoundsConfig:
+    """When and where views are generated."""
+
+    poses: Annotated[int, Meta(ge=0, le=1000)]
+    """Number of novel poses."""
+    at: tuple[Share, ...]
+    """Shares of the run at which a round starts."""
+    spread: Amount = 0.25
+    """How far poses stray from the path between two photos, relative to its length."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    train_views: Annotated[int, Meta(ge=2)] | None = None
+    """Train on this many photos and hold others out. By default all photos train."""
+    steps: Count
+    """Number of training steps."""
+    max_splats: Annotated[int, Meta(ge=4, le=16_000_000)]
+    """Most splats that the scene may have."""
+    max_side: Annotated[int, Meta(ge=16)]
+    """Photos are shrunk until their longest side has at most this many pixels."""
+    seed: Annotated[int, Meta(ge=0, le=2**62)] = 0
+    """Seed of all randomness."""
+    device: DeviceName = "auto"
+    """Where to train. auto takes an NVIDIA GPU if there is one."""
+    prior: str = "builtin"
+    """What repairs novel views: builtin, none, or your own module:Class."""
+    scorer: str = "builtin"
+    """What predicts their errors: builtin, none (one candidate, unmasked), or your own module:Class."""
+    candidates: Annotated[int, Meta(ge=1, le=8)] = 3
+    """K: repairs of each novel view, each with a different photo as reference."""
+    threshold: Share = 0.9
+    """Keep a generated pixel when its confidence, 1 - score, is above this."""
+    splats: SplatsConfig
+    rounds: RoundsConfig
+    rates: RatesConfig = field(default_factory=RatesConfig)
+    mcmc: McmcConfig = field(default_factory=McmcConfig)
+    loss: LossConfig = field(default_factory=LossConfig)

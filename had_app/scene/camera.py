@@ -1,0 +1,107 @@
+"""Pinhole cameras.
+
+Axes are OpenCV's: x right, y down, z forward. The centre of the top-left pixel is (0.5, 0.5).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    world_from_camera: Float[np.ndarray, "4 4"]
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    width: int
+    height: int
+
+    @property
+    def position(self) -> Float[np.ndarray, "3"]:
+        return self.world_from_camera[:3, 3]
+
+    @property
+    def rotation(self) -> Float[np.ndarray, "3 3"]:
+        """Its columns are the camera's right, down and forward directions."""
+        return self.world_from_camera[:3, :3]
+
+    @property
+    def forward(self) -> Float[np.ndarray, "3"]:
+        return self.world_from_camera[:3, 2]
+
+    @property
+    def camera_from_world(self) -> Float[np.ndarray, "4 4"]:
+        return rigid(self.rotation.T, -self.rotation.T @ self.position)
+
+    @property
+    def intrinsics(self) -> Float[np.ndarray, "3 3"]:
+        return np.array([[self.fx, 0.0, self.cx], [0.0, self.fy, self.cy], [0.0, 0.0, 1.0]])
+
+    @property
+    def vertical_fov(self) -> float:
+        """In radians."""
+        return float(2 * np.arctan(self.height / (2 * self.fy)))
+
+    def posed(self, rotation: Float[np.ndarray, "3 3"], position: Float[np.ndarray, "3"]) -> Self:
+        return replace(self, world_from_camera=rigid(rotation, position))
+
+    def resized(self, width: int, height: int) -> Self:
+        x, y = width / self.width, height / self.height
+        return replace(
+            self, fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y, width=width, height=height
+        )
+
+    def shrunk_to(self, max_side: int) -> Self:
+        """The same view with its longest side at most `max_side`."""
+        scale = min(1.0, max_side / max(self.width, self.height))
+        return self.resized(max(1, round(self.width * scale)), max(1, round(self.height * scale)))
+
+    def project(
+        self, points: Float[np.ndarray, "n 3"]
+    ) -> tuple[Float[np.ndarray, "n 2"], Float[np.ndarray, " n"], Bool[np.ndarray, " n"]]:
+        """Pixel coordinates, depths, and which points are in the frame."""
+        local = (points - self.position) @ self.rotation
+        depths = local[:, 2]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            pixels = local[:, :2] / depths[:, None] * (self.fx, self.fy) + (self.cx, self.cy)
+        inside = (depths > 0) & ((pixels >= 0) & (pixels < (self.width, self.height))).all(axis=1)
+        return pixels, depths, inside
+
+    def unproject(
+        self, pixels: Float[np.ndarray, "n 2"], depths: Float[np.ndarray, " n"]
+    ) -> Float[np.ndarray, "n 3"]:
+        rays = np.column_stack([(pixels - (self.cx, self.cy)) / (self.fx, self.fy), np.ones(len(pixels))])
+        return (rays * depths[:, None]) @ self.rotation.T + self.position
+
+    def to_array(self) -> Float[np.ndarray, "22"]:
+        lens = (self.fx, self.fy, self.cx, self.cy, self.width, self.height)
+        return np.concatenate([self.world_from_camera.ravel(), lens])
+
+    @classmethod
+    def from_array(cls, values: Float[np.ndarray, "22"]) -> Self:
+        fx, fy, cx, cy, width, height = values[16:].tolist()
+        return cls(values[:16].reshape(4, 4).copy(), fx, fy, cx, cy, int(width), int(height))
+
+
+def rigid(
+    rotation: Float[np.ndarray, "3 3"], translation: Float[np.ndarray, "3"]
+) -> Float[np.ndarray, "4 4"]:
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = rotation, translation
+    return matrix
+
+
+def pose_distance(a: Camera, b: Camera) -> float:
+    """The distance between the positions plus the angle between the orientations, in radians."""
+    cosine = (np.sum(a.rotation * b.rotation) - 1) / 2
+    return float(np.linalg.norm(a.position - b.position) + np.arccos(np.clip(cosine, -1, 1)))
+
+
+def nearest_first(target: Camera, cameras: Sequence[Camera]) -> list[int]:
+    """Indices of `cameras`, by pose distance from `target`."""
+    return sorted(range(len(cameras)), key=lambda index: pose_distance(target, cameras[index]))

@@ -1,0 +1,134 @@
+"""From a folder to a scene that is ready to train."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from had_app.errors import UserError
+from had_app.scene.capture import Capture, Shot
+from had_app.scene.colmap import find_models, read_colmap
+from had_app.scene.frame import Frame
+from had_app.scene.photos import Photo, load_photo
+from had_app.scene.points import first_points
+from had_app.scene.splits import choose_split
+from had_app.scene.transforms import read_transforms
+from had_app.threads import THREADS
+
+_SCENE_LAYOUT = "a COLMAP model (sparse/0/ beside images/) or a transforms.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Cameras and points are in the working frame."""
+
+    folder: Path
+    frame: Frame
+    photos: tuple[Photo, ...]
+    """The training photos."""
+    held_out: tuple[Shot, ...]
+    """The test views. They are never opened for training."""
+    unused: tuple[Shot, ...]
+    """Every photo that does not train, test view or not."""
+    points: Float[np.ndarray, "n 3"]
+    colors: Float[np.ndarray, "n 3"]
+    max_side: int
+    notes: tuple[str, ...] = ()
+    """What the user should know about how the scene was read."""
+
+    def held_out_photos(self) -> Iterator[Photo]:
+        return (load_photo(shot, self.max_side) for shot in self.held_out)
+
+    def fingerprint(self) -> str:
+        """Changes when a training photo or its pose does."""
+        digest = hashlib.sha256()
+        for photo in self.photos:
+            digest.update(photo.name.encode(errors="surrogateescape"))
+            digest.update((photo.camera.to_array().round(4) + 0.0).tobytes())
+            digest.update(photo.pixels.numpy().tobytes())
+        return digest.hexdigest()
+
+
+def load_scene(folder: Path, *, max_side: int, train_views: int | None = None) -> Scene:
+    capture = read_capture(folder)
+    split = choose_split(folder, len(capture.shots), train_views)
+    shots, photos, notes = _open_photos([capture.shots[index] for index in split.train_ids], max_side)
+    if len(photos) < 2:
+        cause = notes[0] if notes else "Add more photos and solve their poses."
+        raise UserError(f"{capture.source} gives {len(photos)} usable photos, and 2 are needed. {cause}")
+    if not np.ptp([photo.camera.position for photo in photos], axis=0).any():
+        raise UserError(
+            f"All cameras in {capture.source} stand at one point, so depth cannot be recovered. "
+            "Move between photos, and solve the poses again."
+        )
+
+    points, colors, depth = first_points(capture.points, shots, photos)
+    frame = Frame(tuple(np.median(points, axis=0).tolist()), depth)
+    unused = {
+        index: replace(shot, camera=frame.camera_from_input(shot.camera))
+        for index, shot in enumerate(capture.shots)
+        if index not in split.train_ids and shot.path.is_file()
+    }
+    missing = [capture.shots[index].path for index in split.test_ids if index not in unused]
+    notes += [f"The held-out photo {path} is missing. It is left out." for path in missing]
+    return Scene(
+        folder=folder.resolve(),
+        frame=frame,
+        photos=tuple(replace(photo, camera=frame.camera_from_input(photo.camera)) for photo in photos),
+        held_out=tuple(unused[index] for index in split.test_ids if index in unused),
+        unused=tuple(unused.values()),
+        points=frame.points_from_input(points),
+        colors=colors,
+        max_side=max_side,
+        notes=tuple(notes),
+    )
+
+
+def read_capture(folder: Path) -> Capture:
+    """Recognise the format and read the cameras, sorted by photo name."""
+    if not folder.exists():
+        raise UserError(f"{folder} does not exist. Give a folder that holds {_SCENE_LAYOUT}.")
+    if not folder.is_dir():
+        raise UserError(f"{folder} is a file. Give the folder that holds {_SCENE_LAYOUT}.")
+    models, transforms = find_models(folder), folder / "transforms.json"
+    # With both at hand prefer COLMAP, which records what each photo sees, unless it cannot find the photos.
+    capture = read_colmap(folder, models) if models else None
+    if transforms.is_file() and not (capture and any(shot.path.is_file() for shot in capture.shots)):
+        capture = read_transforms(transforms)
+    if capture is None:
+        state = "has no camera poses" if any(folder.iterdir()) else "is empty"
+        raise UserError(f"{folder} {state}. A scene needs {_SCENE_LAYOUT}; COLMAP makes one from photos.")
+    for shot in capture.shots:
+        _check_camera(shot, capture.source)
+    return replace(capture, shots=tuple(sorted(capture.shots, key=lambda shot: shot.name)))
+
+
+def _check_camera(shot: Shot, source: Path) -> None:
+    camera = shot.camera
+    if not (
+        np.isfinite([*camera.to_array(), *(shot.lens.params if shot.lens else ())]).all()
+        and min(camera.fx, camera.fy, camera.width, camera.height) > 0
+        and np.allclose(camera.rotation.T @ camera.rotation, np.eye(3), atol=1e-2)
+        and np.linalg.det(camera.rotation) > 0
+    ):
+        raise UserError(
+            f"The camera of {shot.name} in {source} is not valid: it needs finite numbers, a positive size "
+            "and focal length, and a pure rotation. Remove that photo's entry or solve the poses again."
+        )
+
+
+def _open_photos(shots: Sequence[Shot], max_side: int) -> tuple[list[Shot], list[Photo], list[str]]:
+    """The shots that open, their photos, and a note for each that does not."""
+    opened, photos, notes = [], [], []
+    with ThreadPoolExecutor(THREADS) as pool:
+        for shot, job in [(shot, pool.submit(load_photo, shot, max_side)) for shot in shots]:
+            try:
+                photos.append(job.result())
+                opened.append(shot)
+            except UserError as error:
+                notes.append(f"{error} It is left out.")
+    return opened, photos, notes

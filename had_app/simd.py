@@ -1,0 +1,151 @@
+"""Eight-wide float32 vectors for Numba kernels.
+
+The compiler cannot vectorise compositing by itself, because each splat depends on the one before it.
+These intrinsics emit portable LLVM vector code: AVX2 on x86, NEON on Arm. Arithmetic mixes vectors with
+scalars; a comparison gives a mask for `where`. `load` and `store` take an offset into a flat view of a
+contiguous array and do not check it.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 8
+
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(ir.IntType(32), LANES)
+_BITS = ir.VectorType(ir.IntType(1), LANES)
+_FLAGS = ("contract", "nsz")
+
+Vector = Any
+"""In annotations: eight float32 values in a register."""
+
+
+class _Lanes(types.Type):
+    def __init__(self, name: str) -> None:
+        super().__init__(name=name)
+
+
+_vector, _mask = _Lanes("float32x8"), _Lanes("boolx8")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        super().__init__(manager, lanes, _FLOATS if lanes == _vector else _BITS)
+
+
+def _widen(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if isinstance(kind, _Lanes):
+        return value
+    scalar = context.cast(builder, value, kind, types.float32)
+    first = builder.insert_element(_FLOATS(None), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INTS(None))
+
+
+def _lanewise(emit: Callable[..., Any], result: Any = _vector) -> Callable[..., Any]:
+    """Type an intrinsic whose code `emit(builder, *vectors)` sees scalar arguments as vectors."""
+
+    def typed(*kinds: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pairs = zip(values, signature.args, strict=True)
+            return emit(builder, *(_widen(context, builder, value, kind) for value, kind in pairs))
+
+        return result(*kinds), generate
+
+    return typed
+
+
+def _unary(emit: Callable[..., Any], result: Any = _vector) -> Any:
+    return intrinsic(lambda typing, a: _lanewise(emit, result)(a))
+
+
+def _binary(emit: Callable[..., Any], result: Any = _vector) -> Any:
+    return intrinsic(lambda typing, a, b: _lanewise(emit, result)(a, b))
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any, flags: tuple[str, ...] = ()) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args, fastmath=flags)
+
+
+def _overload(operators: tuple[Any, ...], emit: Callable[..., Any], result: Any = _vector) -> None:
+    apply = _binary(emit, result)
+    for each in operators:
+        overload(each, jit_options={"forceinline": True})(
+            lambda a, b: (lambda a, b: apply(a, b)) if _vector in (a, b) else None
+        )
+
+
+_overload((operator.add, operator.iadd), lambda builder, a, b: builder.fadd(a, b, flags=_FLAGS))
+_overload((operator.sub, operator.isub), lambda builder, a, b: builder.fsub(a, b, flags=_FLAGS))
+_overload((operator.mul, operator.imul), lambda builder, a, b: builder.fmul(a, b, flags=_FLAGS))
+_overload((operator.truediv,), lambda builder, a, b: builder.fdiv(a, b))
+_overload((operator.gt,), lambda builder, a, b: builder.fcmp_ordered(">", a, b), _mask)
+
+
+def _exp2(builder: Any, x: Any) -> Any:
+    # Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits, ready for the exponent.
+    # Numba gives its own fast-math flags to operations without any, and those would cancel the rounding.
+    rounder = _FLOATS([12582912.0] * LANES)
+    shifted = builder.fadd(x, rounder, flags=_FLAGS)
+    fraction = builder.fsub(x, builder.fsub(shifted, rounder, flags=_FLAGS), flags=_FLAGS)
+    value = _FLOATS([0.00957009667] * LANES)
+    for coefficient in (0.0559178599, 0.240247450, 0.693121815, 0.999999261):
+        product = builder.fmul(value, fraction, flags=_FLAGS)
+        value = builder.fadd(product, _FLOATS([coefficient] * LANES), flags=_FLAGS)
+    exponent = builder.shl(builder.bitcast(shifted, _INTS), _INTS([23] * LANES))
+    return builder.bitcast(builder.add(builder.bitcast(value, _INTS), exponent), _FLOATS)
+
+
+def _total(builder: Any, a: Any) -> Any:
+    zero = ir.FloatType()(-0.0)
+    return _call(builder, "llvm.vector.reduce.fadd.v8f32", zero.type, zero, a, flags=("reassoc",))
+
+
+def _any(builder: Any, mask: Any) -> Any:
+    return builder.icmp_unsigned("!=", builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(LANES)(0))
+
+
+full = _unary(lambda builder, a: a)
+"""The scalar in every lane."""
+ramp = _unary(lambda builder, a: builder.fadd(a, _FLOATS([float(lane) for lane in range(LANES)])))
+"""The scalar plus 0, 1, ... 7."""
+absolute = _unary(lambda builder, a: _call(builder, "llvm.fabs.v8f32", _FLOATS, a))
+exp2 = _unary(_exp2)
+"""2^x to a relative error of 3e-6 for |x| < 125, and garbage beyond."""
+total = _unary(_total, types.float32)
+any_lane = _unary(_any, types.boolean)
+minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+where = intrinsic(lambda typing, mask, a, b: _lanewise(ir.IRBuilder.select)(mask, a, b))
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    offset = context.cast(builder, values[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [offset]), _FLOATS.as_pointer())
+
+
+def _is_flat_floats(array: Any) -> bool:
+    return array.dtype == types.float32 and array.layout == "C"
+
+
+@intrinsic
+def load(typing: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=4, typ=_FLOATS)
+
+    return (_vector(array, offset), generate) if _is_flat_floats(array) else None
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, signature, values), align=4)
+
+    return (types.void(array, offset, _vector), generate) if _is_flat_floats(array) else None
