@@ -1,0 +1,185 @@
+"""Alpha compositing and its gradient, one band at a time.
+
+A band's pixels stay in cache while its splats are drawn front to back, each over exactly the columns that
+its ellipse covers. A pixel that has ended keeps its transmittance with the sign flipped, which fails every
+later test without a branch.
+"""
+
+import math
+
+import numpy as np
+from jaxtyping import Float32
+
+from had_app import simd
+from had_app.raster import rules
+from had_app.raster.cpu import layout
+from had_app.raster.cpu.binning import Bins
+from had_app.raster.cpu.layout import BAND, Footprints, Slots
+from had_app.simd import Vector, load, store, total, where
+from had_app.threads import inlined, kernel
+
+Layers = Float32[np.ndarray, "5 h w"]
+"""Red, green, blue, composited depth and alpha."""
+
+_f = np.float32
+_0, _HALF, _1 = _f(0), _f(0.5), _f(1)
+_LOG2_E, _LOG2_MIN_ALPHA = _f(math.log2(math.e)), _f(math.log2(rules.MIN_ALPHA))
+_MAX_ALPHA, _MIN_TRANSMITTANCE = _f(rules.MAX_ALPHA), _f(rules.MIN_TRANSMITTANCE)
+_FORWARD_STRIDE, _BACKWARD_STRIDE = 5 * BAND, 7 * BAND
+
+
+@inlined
+def _scratch(size: int) -> Float32[np.ndarray, " size"]:
+    """An array whose vectors do not straddle cache lines."""
+    padded = np.empty(size + 16, np.float32)
+    skip = (-np.int64(padded.ctypes.data) % 64) // 4
+    return padded[skip : skip + size]
+
+
+@inlined
+def _columns(footprints: Footprints, i: int, top: int, width: int) -> tuple[int, int]:
+    """The range of columns in which the ellipse meets the band that starts at row `top`."""
+    xx, xy, yy = footprints[i, layout.XX], footprints[i, layout.XY], footprints[i, layout.YY]
+    u, reach = footprints[i, layout.U] - _HALF, footprints[i, layout.REACH]
+    upper = _f(top) + _HALF - footprints[i, layout.V]
+    lower = upper + _f(BAND - 1)
+    # The ellipse is widest on the rows nearest to its two tips.
+    tip = -xy / yy * footprints[i, layout.HALF_WIDTH]
+    left_dy, right_dy = min(max(-tip, upper), lower), min(max(tip, upper), lower)
+    determinant = max(xx * yy - xy * xy, _0)
+    left = (-xy * left_dy - np.sqrt(max(xx * reach - determinant * left_dy * left_dy, _0))) / xx
+    right = (-xy * right_dy + np.sqrt(max(xx * reach - determinant * right_dy * right_dy, _0))) / xx
+    first = np.ceil(min(max(u + left, _0), _f(width)))
+    end = np.floor(min(max(u + right + _1, _0), _f(width)))
+    return int(first), int(end)
+
+
+@inlined
+def _exponent(footprints: Footprints, i: int, dy: Vector) -> tuple[Vector, Vector, Vector]:
+    """log2(alpha) as a polynomial in dx, highest power first, for the band's eight rows."""
+    constant = footprints[i, layout.LOG_OPACITY] - _HALF * footprints[i, layout.YY] * dy * dy
+    square = simd.full(-_HALF * _LOG2_E * footprints[i, layout.XX])
+    return square, -_LOG2_E * footprints[i, layout.XY] * dy, _LOG2_E * constant
+
+
+@inlined
+def _blend(
+    exponent: tuple[Vector, Vector, Vector], dx: Vector, light: Vector
+) -> tuple[Vector, Vector, Vector]:
+    """A splat's alpha and weight in one column, and the transmittance that it leaves."""
+    power = simd.minimum((exponent[0] * dx + exponent[1]) * dx + exponent[2], _0)
+    alpha = where(power > _LOG2_MIN_ALPHA, simd.minimum(simd.exp2(power), _MAX_ALPHA), _0)
+    weight = alpha * light
+    left = light - weight
+    goes_on = left > _MIN_TRANSMITTANCE
+    return alpha, where(goes_on, weight, _0), where(goes_on, left, _0 - simd.absolute(light))
+
+
+@kernel
+def composite(worker: int, workers: int, footprints: Footprints, bins: Bins, layers: Layers) -> None:
+    first_entries, entries, _ = bins
+    _, height, width = layers.shape
+    # For each column: the four composited layers, then transmittance.
+    pixels = _scratch(width * _FORWARD_STRIDE)
+    for band in range(worker, len(first_entries) - 1, workers):
+        top = band * BAND
+        for x in range(width):
+            for layer in range(5):
+                store(pixels, x * _FORWARD_STRIDE + layer * BAND, simd.full(layer == 4))
+        for entry in range(first_entries[band], first_entries[band + 1]):
+            i = entries[entry, 0]
+            first, end = _columns(footprints, i, top, width)
+            exponent = _exponent(footprints, i, simd.ramp(_f(top) + _HALF - footprints[i, layout.V]))
+            red, green = footprints[i, layout.RED], footprints[i, layout.GREEN]
+            blue, depth = footprints[i, layout.BLUE], footprints[i, layout.DEPTH]
+            dx = simd.full(_f(first) + _HALF - footprints[i, layout.U])
+            for x in range(first, end):
+                at = x * _FORWARD_STRIDE
+                _, weight, light = _blend(exponent, dx, load(pixels, at + 4 * BAND))
+                store(pixels, at, load(pixels, at) + weight * red)
+                store(pixels, at + BAND, load(pixels, at + BAND) + weight * green)
+                store(pixels, at + 2 * BAND, load(pixels, at + 2 * BAND) + weight * blue)
+                store(pixels, at + 3 * BAND, load(pixels, at + 3 * BAND) + weight * depth)
+                store(pixels, at + 4 * BAND, light)
+                dx += _1
+        for x in range(width):
+            at = x * _FORWARD_STRIDE + 4 * BAND
+            store(pixels, at, _1 - simd.absolute(load(pixels, at)))
+        for layer in range(5):
+            for lane in range(min(BAND, height - top)):
+                line = layers[layer, top + lane]
+                for x in range(width):
+                    line[x] = pixels[np.uint64(x * _FORWARD_STRIDE + layer * BAND + lane)]
+
+
+@kernel
+def composite_backward(
+    worker: int,
+    workers: int,
+    footprints: Footprints,
+    bins: Bins,
+    layers: Layers,
+    gradients: Layers,
+    slots: Slots,
+) -> None:
+    """Replay the forward pass. `behind` is what the splats not yet drawn add to the loss, to first order."""
+    first_entries, entries, _ = bins
+    _, height, width = layers.shape
+    # For each column: the five layers' gradients, then transmittance and `behind`.
+    pixels = _scratch(width * _BACKWARD_STRIDE)
+    sums = np.empty(width, np.float32)
+    for band in range(worker, len(first_entries) - 1, workers):
+        top = band * BAND
+        for x in range(width):
+            for layer in range(7):
+                store(pixels, x * _BACKWARD_STRIDE + layer * BAND, simd.full(layer == 5))
+        for lane in range(min(BAND, height - top)):
+            sums.fill(0)
+            for layer in range(5):
+                values, line = layers[layer, top + lane], gradients[layer, top + lane]
+                for x in range(width):
+                    sums[x] += values[x] * line[x]
+                for x in range(width):
+                    pixels[np.uint64(x * _BACKWARD_STRIDE + layer * BAND + lane)] = line[x]
+            for x in range(width):
+                pixels[np.uint64(x * _BACKWARD_STRIDE + 6 * BAND + lane)] = sums[x]
+
+        for entry in range(first_entries[band], first_entries[band + 1]):
+            i, slot = entries[entry, 0], entries[entry, 1]
+            first, end = _columns(footprints, i, top, width)
+            dy = simd.ramp(_f(top) + _HALF - footprints[i, layout.V])
+            exponent = _exponent(footprints, i, dy)
+            red, green = footprints[i, layout.RED], footprints[i, layout.GREEN]
+            blue, depth = footprints[i, layout.BLUE], footprints[i, layout.DEPTH]
+            dx = simd.full(_f(first) + _HALF - footprints[i, layout.U])
+            # Moments in dx of the gradient of log(alpha). Those in dy follow, since dy is fixed per lane.
+            zeroth = by_dx = by_dx_squared = g_red = g_green = g_blue = g_depth = simd.full(0)
+            for x in range(first, end):
+                at = x * _BACKWARD_STRIDE
+                alpha, weight, light = _blend(exponent, dx, load(pixels, at + 5 * BAND))
+                to_red, to_green = load(pixels, at), load(pixels, at + BAND)
+                to_blue, to_depth = load(pixels, at + 2 * BAND), load(pixels, at + 3 * BAND)
+                own = load(pixels, at + 4 * BAND) + to_red * red + to_green * green
+                own = weight * (own + to_blue * blue + to_depth * depth)
+                behind = load(pixels, at + 6 * BAND) - own
+                store(pixels, at + 5 * BAND, light)
+                store(pixels, at + 6 * BAND, behind)
+                g_power = where(weight > _0, own - behind * (alpha / (_1 - alpha)), _0)
+                g_power = where(simd.full(_MAX_ALPHA) > alpha, g_power, _0)
+                zeroth += g_power
+                by_dx += g_power * dx
+                by_dx_squared += g_power * dx * dx
+                g_red += weight * to_red
+                g_green += weight * to_green
+                g_blue += weight * to_blue
+                g_depth += weight * to_depth
+                dx += _1
+            sum_x, sum_y = total(by_dx), total(zeroth * dy)
+            slots[slot, layout.U] = footprints[i, layout.XX] * sum_x + footprints[i, layout.XY] * sum_y
+            slots[slot, layout.V] = footprints[i, layout.XY] * sum_x + footprints[i, layout.YY] * sum_y
+            slots[slot, layout.XX] = -_HALF * total(by_dx_squared)
+            slots[slot, layout.XY] = -total(by_dx * dy)
+            slots[slot, layout.YY] = -_HALF * total(zeroth * dy * dy)
+            slots[slot, layout.LOG_OPACITY] = total(zeroth)
+            slots[slot, layout.RED], slots[slot, layout.GREEN] = total(g_red), total(g_green)
+            slots[slot, layout.BLUE], slots[slot, layout.DEPTH] = total(g_blue), total(g_depth)
