@@ -57,10 +57,12 @@ class McmcConfig:
     """Share of the run before the first refinement."""
     stop: Share = 0.85
     """Share of the run after which refinement ends."""
-    every: Count = 100
+    every: Count = 50
     """Steps between refinements."""
-    growth: Annotated[float, Meta(ge=1, le=2)] = 1.2
+    growth: Annotated[float, Meta(ge=1, le=2)] = 1.05
     """Factor by which a refinement multiplies the number of splats, up to --max-splats."""
+    full_by: Share = 0.4
+    """Grow faster than that if need be, to reach --max-splats by this share of the run."""
     min_opacity: Annotated[float, Meta(gt=0, lt=1)] = 0.005
     """Splats this faint are moved onto others."""
     noise: Amount = 5e5

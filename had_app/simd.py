@@ -122,7 +122,7 @@ exp2 = _unary(_exp2)
 total = _unary(_total, types.float32)
 any_lane = _unary(_any, types.boolean)
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-where = intrinsic(lambda typing, mask, a, b: _lanewise(ir.IRBuilder.select)(mask, a, b))
+where: Any = intrinsic(lambda typing, mask, a, b: _lanewise(ir.IRBuilder.select)(mask, a, b))
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -135,17 +135,19 @@ def _is_flat_floats(array: Any) -> bool:
     return array.dtype == types.float32 and array.layout == "C"
 
 
-@intrinsic
-def load(typing: Any, array: Any, offset: Any) -> Any:
+def _load(typing: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values), align=4, typ=_FLOATS)
 
     return (_vector(array, offset), generate) if _is_flat_floats(array) else None
 
 
-@intrinsic
-def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+def _store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
 
     return (types.void(array, offset, _vector), generate) if _is_flat_floats(array) else None
+
+
+load: Any = intrinsic(_load)
+store: Any = intrinsic(_store)

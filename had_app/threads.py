@@ -12,15 +12,19 @@ from contextlib import contextmanager
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 
-THREADS: int = numba.config.NUMBA_NUM_THREADS
+THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 """The cores that this process may use, unless the environment variable NUMBA_NUM_THREADS says otherwise."""
 
 _pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="had-kernel")
 
 # Not `fastmath=True`: that would let the compiler drop the checks that cull non-finite splats.
 _FAST_MATH = {"contract", "nsz", "arcp", "reassoc"}
+
+single: Callable[[float], float] = np.float32  # type: ignore[assignment]
+"""Inside a kernel, a plain Python number would turn its whole expression into float64."""
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

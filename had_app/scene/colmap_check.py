@@ -22,7 +22,9 @@ def check_binary_model(folder: Path) -> None:
             if end != len(data):
                 raise ValueError("its length does not match its records")
         except (OSError, struct.error, ValueError, OverflowError) as error:
-            raise UserError(f"{path} is truncated or damaged. Copy or export the COLMAP model again.") from error
+            raise UserError(
+                f"{path} is truncated or damaged. Copy or export the COLMAP model again."
+            ) from error
 
 
 def _number(kind: str, data: bytes, at: int) -> int:

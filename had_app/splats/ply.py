@@ -68,7 +68,7 @@ def read_ply(path: Path, frame: Frame) -> Splats:
         rest = sum(name.startswith("f_rest_") for name in rows.dtype.names) // 3
         if rest not in (0, 3, 8, 15):
             raise ValueError(f"it has {rest} harmonics per colour")
-        fields = {
+        fields: dict[str, np.ndarray] = {
             key: np.array([rows[name] for name in names], dtype=np.float32).reshape(len(names), len(rows)).T
             for key, names in _names(rest).items()
             if key != "normals"

@@ -16,15 +16,14 @@ from had_app.raster.cpu import layout
 from had_app.raster.cpu.binning import Bins
 from had_app.raster.cpu.layout import BAND, Footprints, Slots
 from had_app.simd import Vector, load, store, total, where
-from had_app.threads import inlined, kernel
+from had_app.threads import inlined, kernel, single
 
 Layers = Float32[np.ndarray, "5 h w"]
 """Red, green, blue, composited depth and alpha."""
 
-_f = np.float32
-_0, _HALF, _1 = _f(0), _f(0.5), _f(1)
-_LOG2_E, _LOG2_MIN_ALPHA = _f(math.log2(math.e)), _f(math.log2(rules.MIN_ALPHA))
-_MAX_ALPHA, _MIN_TRANSMITTANCE = _f(rules.MAX_ALPHA), _f(rules.MIN_TRANSMITTANCE)
+_0, _HALF, _1 = single(0), single(0.5), single(1)
+_LOG2_E, _LOG2_MIN_ALPHA = single(math.log2(math.e)), single(math.log2(rules.MIN_ALPHA))
+_MAX_ALPHA, _MIN_TRANSMITTANCE = single(rules.MAX_ALPHA), single(rules.MIN_TRANSMITTANCE)
 _FORWARD_STRIDE, _BACKWARD_STRIDE = 5 * BAND, 7 * BAND
 
 
@@ -41,16 +40,16 @@ def _columns(footprints: Footprints, i: int, top: int, width: int) -> tuple[int,
     """The range of columns in which the ellipse meets the band that starts at row `top`."""
     xx, xy, yy = footprints[i, layout.XX], footprints[i, layout.XY], footprints[i, layout.YY]
     u, reach = footprints[i, layout.U] - _HALF, footprints[i, layout.REACH]
-    upper = _f(top) + _HALF - footprints[i, layout.V]
-    lower = upper + _f(BAND - 1)
+    upper = single(top) + _HALF - footprints[i, layout.V]
+    lower = upper + single(BAND - 1)
     # The ellipse is widest on the rows nearest to its two tips.
     tip = -xy / yy * footprints[i, layout.HALF_WIDTH]
     left_dy, right_dy = min(max(-tip, upper), lower), min(max(tip, upper), lower)
     determinant = max(xx * yy - xy * xy, _0)
     left = (-xy * left_dy - np.sqrt(max(xx * reach - determinant * left_dy * left_dy, _0))) / xx
     right = (-xy * right_dy + np.sqrt(max(xx * reach - determinant * right_dy * right_dy, _0))) / xx
-    first = np.ceil(min(max(u + left, _0), _f(width)))
-    end = np.floor(min(max(u + right + _1, _0), _f(width)))
+    first = np.ceil(min(max(u + left, _0), single(width)))
+    end = np.floor(min(max(u + right + _1, _0), single(width)))
     return int(first), int(end)
 
 
@@ -89,10 +88,10 @@ def composite(worker: int, workers: int, footprints: Footprints, bins: Bins, lay
         for entry in range(first_entries[band], first_entries[band + 1]):
             i = entries[entry, 0]
             first, end = _columns(footprints, i, top, width)
-            exponent = _exponent(footprints, i, simd.ramp(_f(top) + _HALF - footprints[i, layout.V]))
+            exponent = _exponent(footprints, i, simd.ramp(single(top) + _HALF - footprints[i, layout.V]))
             red, green = footprints[i, layout.RED], footprints[i, layout.GREEN]
             blue, depth = footprints[i, layout.BLUE], footprints[i, layout.DEPTH]
-            dx = simd.full(_f(first) + _HALF - footprints[i, layout.U])
+            dx = simd.full(single(first) + _HALF - footprints[i, layout.U])
             for x in range(first, end):
                 at = x * _FORWARD_STRIDE
                 _, weight, light = _blend(exponent, dx, load(pixels, at + 4 * BAND))
@@ -147,11 +146,11 @@ def composite_backward(
         for entry in range(first_entries[band], first_entries[band + 1]):
             i, slot = entries[entry, 0], entries[entry, 1]
             first, end = _columns(footprints, i, top, width)
-            dy = simd.ramp(_f(top) + _HALF - footprints[i, layout.V])
+            dy = simd.ramp(single(top) + _HALF - footprints[i, layout.V])
             exponent = _exponent(footprints, i, dy)
             red, green = footprints[i, layout.RED], footprints[i, layout.GREEN]
             blue, depth = footprints[i, layout.BLUE], footprints[i, layout.DEPTH]
-            dx = simd.full(_f(first) + _HALF - footprints[i, layout.U])
+            dx = simd.full(single(first) + _HALF - footprints[i, layout.U])
             # Moments in dx of the gradient of log(alpha). Those in dy follow, since dy is fixed per lane.
             zeroth = by_dx = by_dx_squared = g_red = g_green = g_blue = g_depth = simd.full(0)
             for x in range(first, end):

@@ -3,14 +3,13 @@
 import numpy as np
 from jaxtyping import Float32
 
-from had_app.threads import inlined
+from had_app.threads import inlined, single
 
-_f = np.float32
-_A = _f(0.4886025119029199)
-_B0, _B1, _B2 = _f(1.0925484305920792), _f(0.31539156525252005), _f(0.5462742152960396)
-_C0, _C1, _C2 = _f(0.5900435899266435), _f(2.890611442640554), _f(0.4570457994644658)
-_C3, _C4 = _f(0.3731763325901154), _f(1.445305721320277)
-_1, _2, _3, _5 = _f(1), _f(2), _f(3), _f(5)
+_A = single(0.4886025119029199)
+_B0, _B1, _B2 = single(1.0925484305920792), single(0.31539156525252005), single(0.5462742152960396)
+_C0, _C1, _C2 = single(0.5900435899266435), single(2.890611442640554), single(0.4570457994644658)
+_C3, _C4 = single(0.3731763325901154), single(1.445305721320277)
+_1, _2, _3, _5 = single(1), single(2), single(3), single(5)
 
 
 @inlined

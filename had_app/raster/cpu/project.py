@@ -30,15 +30,19 @@ from had_app.raster.cpu.vectors import (
     times,
 )
 from had_app.splats.splats import SH_DC
-from had_app.threads import inlined, kernel
+from had_app.threads import inlined, kernel, single
 
 PIECE = 512
 """Splats that a thread takes at a time."""
 
-_f = np.float32
-_0, _HALF, _1, _2 = _f(0), _f(0.5), _f(1), _f(2)
-_NEAR, _BLUR, _MARGIN, _SH_DC = _f(rules.NEAR), _f(rules.BLUR), _f(rules.FRUSTUM_MARGIN), _f(SH_DC)
-_LOG_MIN_ALPHA = _f(math.log(rules.MIN_ALPHA))
+_0, _HALF, _1, _2 = single(0), single(0.5), single(1), single(2)
+_NEAR, _BLUR, _MARGIN, _SH_DC = (
+    single(rules.NEAR),
+    single(rules.BLUR),
+    single(rules.FRUSTUM_MARGIN),
+    single(SH_DC),
+)
+_LOG_MIN_ALPHA = single(math.log(rules.MIN_ALPHA))
 
 
 class Pinhole(NamedTuple):
@@ -125,7 +129,7 @@ def project(
             determinant = dot(normal, normal) + _BLUR * (xx + yy - _BLUR)
             log_opacity = -np.log(_1 + np.exp(-opacity_logits[i]))
             reach = _2 * (log_opacity - _LOG_MIN_ALPHA)
-            if not (reach > _0 and determinant < _f(1e30)):
+            if not (reach > _0 and determinant < single(1e30)):
                 continue
             u, v = lens.fx * local[0] / local[2] + lens.cx, lens.fy * local[1] / local[2] + lens.cy
             half_width, half_height = np.sqrt(reach * xx), np.sqrt(reach * yy)
@@ -142,7 +146,7 @@ def project(
                 fill_basis(offset[0] * closeness, offset[1] * closeness, offset[2] * closeness, degree, basis)
                 for k in range((degree + 1) ** 2 - 1):
                     color = mix(_1, color, basis[k], (sh_rest[i, k, 0], sh_rest[i, k, 1], sh_rest[i, k, 2]))
-            if not (top <= bottom and dot(color, color) < _f(np.inf)):
+            if not (top <= bottom and dot(color, color) < single(np.inf)):
                 continue
 
             spans[i, 0], spans[i, 1] = top // BAND, bottom // BAND - top // BAND + 1

@@ -3,14 +3,14 @@
 import numpy as np
 from jaxtyping import Float32
 
-from had_app.threads import inlined
+from had_app.threads import inlined, single
 
 Vec = tuple[float, float, float]
 Mat = tuple[Vec, Vec, Vec]
 """Three rows."""
 Quat = tuple[float, float, float, float]
 
-_1, _2 = np.float32(1), np.float32(2)
+_1, _2 = single(1), single(2)
 
 
 @inlined

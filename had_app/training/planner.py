@@ -1,0 +1,62 @@
+"""Placing novel poses, from the training cameras alone.
+
+Neighbouring cameras are joined by paths, and poses are spread along those. A path swings around the point
+that both its cameras look at, so it follows an orbit; between parallel cameras it is straight.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.transform import Rotation
+
+from had_app.scene.camera import Camera, pose_distance
+
+_GOLDEN = (5**0.5 - 1) / 2
+_NEIGHBOURS = 2
+_MAX_PIVOT = 3.0
+"""In working units: axes that meet further away than this are as good as parallel."""
+
+
+def plan_poses(cameras: Sequence[Camera], count: int, *, spread: float, seed: int) -> list[Camera]:
+    paths, lengths = _paths(cameras)
+    # Long paths are the worst covered by photos, so they get more poses, though not in full proportion.
+    ends = np.cumsum(np.sqrt(lengths))
+    chosen = np.searchsorted(ends, (np.arange(count) + 0.5) / max(count, 1) * ends[-1])
+    phase = np.random.default_rng(seed).random()
+    poses = []
+    for index, path in enumerate(chosen):
+        siblings = np.flatnonzero(chosen == path)
+        along = (index - siblings[0] + 1) / (len(siblings) + 1)
+        angle = 2 * np.pi * (phase + index * _GOLDEN)
+        aside = spread * np.array([np.cos(angle), np.sin(angle), 0.0])
+        poses.append(_between(cameras[paths[path][0]], cameras[paths[path][1]], along, aside))
+    return poses
+
+
+def _paths(cameras: Sequence[Camera]) -> tuple[list[tuple[int, int]], Float[np.ndarray, " paths"]]:
+    """Each camera's nearest neighbours, and a spanning tree so that clusters of photos are joined too."""
+    distances = np.array([[pose_distance(a, b) for b in cameras] for a in cameras]) + 1e-6
+    np.fill_diagonal(distances, 0)
+    pairs = set(zip(*minimum_spanning_tree(distances).nonzero(), strict=True))
+    pairs |= {(a, b) for a, row in enumerate(distances) for b in np.argsort(row)[1 : 1 + _NEIGHBOURS]}
+    paths = sorted({(int(min(pair)), int(max(pair))) for pair in pairs})
+    return paths, np.array([distances[path] for path in paths])
+
+
+def _between(a: Camera, b: Camera, along: float, aside: Float[np.ndarray, "3"]) -> Camera:
+    """The pose `along` the way from a to b, moved `aside` in its own axes by a share of their distance."""
+    baseline, turn = b.position - a.position, b.forward - a.forward
+    # The depth at which the two axes come closest.
+    pivot = float(np.clip(-(baseline @ turn) / max(turn @ turn, 1e-12), 0, _MAX_PIVOT))
+    start = Rotation.from_matrix(a.rotation)
+    rotation = start * (start.inv() * Rotation.from_matrix(b.rotation)) ** along
+    target = a.position + along * baseline + pivot * (a.forward + along * turn)
+    position = target - pivot * rotation.apply((0, 0, 1))
+
+    # Step aside while still facing what lies at the scene's typical depth.
+    offset = aside * min(float(np.linalg.norm(baseline)), 1.0)
+    facing = Rotation.align_vectors([np.array([0.0, 0.0, 1.0]) - offset], [(0, 0, 1)])[0]
+    lens = a if along <= 0.5 else b
+    return lens.posed((rotation * facing).as_matrix(), position + rotation.apply(offset))

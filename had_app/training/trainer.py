@@ -1,0 +1,267 @@
+"""The trainer: a background thread that takes commands and publishes events.
+
+The command line, the studio, tests and Python users all drive this one interface. Only the thread touches
+the live splats, so there is no lock: everyone else gets copies.
+"""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from queue import SimpleQueue
+from threading import Condition, Thread
+from typing import Self, assert_never
+
+import torch
+
+from had_app.config import Config
+from had_app.devices import resolve_device
+from had_app.presets import changed
+from had_app.raster.render import backend_name
+from had_app.scene.camera import Camera
+from had_app.scene.load import Scene
+from had_app.threads import torch_threads
+from had_app.training import messages as m
+from had_app.training.metrics import evaluate
+from had_app.training.run import Run
+from had_app.training.session import Session
+
+AUTOSAVE_SECONDS = 45.0
+_PROGRESS_SECONDS = 0.2
+
+
+class Trainer:
+    """Trains `scene` into `run`, continuing from its checkpoint if it has one.
+
+    As a context manager it starts the thread, and on leaving saves and stops it.
+    """
+
+    def __init__(self, scene: Scene, config: Config, run: Run, *, paused: bool = False) -> None:
+        self.scene, self.config, self.run = scene, changed(config), run
+        self.device = resolve_device(config.device)
+        self._session = Session(
+            scene, self.config, self.device, run.state(self.device, scene) if run.exists() else None
+        )
+        self._lock = run.claim(scene.folder)
+        self._listeners: list[Callable[[m.Event], None]] = []
+        self._commands: SimpleQueue[m.Command] = SimpleQueue()
+        self._thread = Thread(target=self._work, name="had-trainer", daemon=True)
+        self._pause_at: int | None = 0 if paused else None
+        self._finished = self._stopping = False
+        self._error: Exception | None = None
+        self._saved_at, self._unsaved = time.monotonic(), False
+        self._progress: m.Progress | None = None
+        self._reported_at = 0.0
+        self._rest = Condition()
+        self._resting = self._ended = False
+
+    @property
+    def round_steps(self) -> list[int]:
+        return self._session.round_steps
+
+    @property
+    def poses(self) -> list[Camera]:
+        """The novel poses, in the working frame."""
+        return list(self._session.state.poses)
+
+    @property
+    def description(self) -> str:
+        """Which rasteriser and models are running."""
+        models = (
+            "no prior"
+            if self.config.prior == "none"
+            else f"prior {self.config.prior}, scorer {self.config.scorer}"
+        )
+        return f"{backend_name(self.device)} rasteriser on {self.device.type.upper()}, {models}"
+
+    def subscribe(self, listener: Callable[[m.Event], None]) -> None:
+        """Call `listener` with every later event. It runs on the trainer's thread, so keep it short."""
+        self._listeners.append(listener)
+
+    def send(self, command: m.Command) -> None:
+        """Queue a command, from any thread."""
+        if isinstance(command, m.MovePose) and not 0 <= command.pose < len(self.poses):
+            raise ValueError(f"There is no novel pose {command.pose}.")
+        with self._rest:
+            if not self._ended:
+                self._resting = False
+                self._commands.put(command)
+            elif isinstance(command, m.TakeSnapshot):
+                self._obey(command)
+
+    def snapshot(self) -> Future[m.Snapshot]:
+        """A copy of the splats, taken after the step or pose that is under way."""
+        reply: Future[m.Snapshot] = Future()
+        self.send(m.TakeSnapshot(reply))
+        return reply
+
+    def wait(self) -> m.Progress:
+        """Block until the trainer has obeyed every command and is paused or finished; raise if it failed."""
+        with self._rest:
+            while not self._resting:
+                self._rest.wait(0.2)  # Without a timeout, Ctrl-C would not get through on Windows.
+            if self._error is not None:
+                raise self._error
+            assert self._progress is not None
+            return self._progress
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.send(m.Stop())
+        self._thread.join()
+        self._lock.release()
+        if self._unsaved and self._error is not None:
+            raise self._error
+
+    @property
+    def _paused(self) -> bool:
+        return self._pause_at is not None and self._session.state.record.step >= self._pause_at
+
+    def _work(self) -> None:
+        stream = torch.cuda.Stream(self.device) if self.device.type == "cuda" else None
+        if stream is not None:
+            stream.wait_stream(torch.cuda.default_stream(self.device))
+        with torch.cuda.stream(stream), torch_threads(1):
+            self._attempt(self._introduce)
+            while not self._stopping:
+                self._attempt(self._turn)
+            self._attempt(self._save_changes)
+            self._attempt(lambda: self._report("stopped"))
+            with self._rest:
+                self._ended = self._resting = True
+                self._rest.notify_all()
+                while not self._commands.empty():
+                    self.send(self._commands.get())
+
+    def _attempt(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Exception as error:
+            already_failed, self._error = self._error is not None, error
+            if not already_failed or self._stopping:
+                self._attempt_to_tell(m.Failed(error))
+
+    def _attempt_to_tell(self, event: m.Failed) -> None:
+        try:
+            self._publish(event)
+        except Exception as error:  # A broken listener must not end the thread, or nothing would be saved.
+            event.error.add_note(f"A listener also failed: {error!r}")
+
+    def _introduce(self) -> None:
+        for note in self.scene.notes:
+            self._publish(m.Notice(note))
+        for pose in range(len(self._session.state.poses)):
+            self._announce(pose)
+        self._unsaved = not self.run.exists()
+        self._save_changes()
+
+    def _turn(self) -> None:
+        """Obey one command or do one piece of work."""
+        session, record = self._session, self._session.state.record
+        if not self._commands.empty():
+            self._obey(self._commands.get())
+        elif self._error is not None:
+            self._idle("failed")
+        elif record.moved or (record.waiting and not self._paused):
+            self._report("generating")
+            self._generate((record.moved or record.waiting)[0])
+        elif session.done and not self._finished:
+            self._finish()
+        elif session.done or self._paused:
+            self._save_changes()
+            self._idle("finished" if session.done else "paused")
+        else:
+            self._report("training")
+            session.take_step()
+            self._unsaved = True
+        if self._error is None and time.monotonic() - self._saved_at > AUTOSAVE_SECONDS:
+            self._save_changes()
+
+    def _obey(self, command: m.Command) -> None:
+        session = self._session
+        match command:
+            case m.Pause():
+                self._pause_at = 0
+            case m.Resume(until):
+                self._pause_at, self._error = until, None
+            case m.SetThreshold(threshold):
+                session.set_threshold(threshold)
+                self._unsaved = True
+            case m.MovePose(pose, camera):
+                session.move_pose(pose, camera)
+                self._unsaved = True
+                self._announce(pose)
+            case m.TakeSnapshot(reply):
+                try:
+                    snapshot = m.Snapshot(session.state.record.step, session.state.optimiser.splats.copy())
+                    if self.device.type == "cuda":  # Its reader uses another stream.
+                        torch.cuda.current_stream().synchronize()
+                    reply.set_result(snapshot)
+                except Exception as error:
+                    reply.set_exception(error)
+            case m.Stop():
+                self._stopping = True
+            case _:
+                assert_never(command)
+
+    def _generate(self, pose: int) -> None:
+        self._session.generate(pose)
+        self._unsaved = True
+        if pose not in self._session.state.views:
+            self._publish(m.Notice(f"Novel pose {pose + 1} faces no splats, so it is skipped."))
+        self._announce(pose)
+
+    def _finish(self) -> None:
+        self._save_changes()
+        state = self._session.state
+        evaluation = (
+            evaluate(state.optimiser.splats, self.scene.held_out_photos()) if self.scene.held_out else None
+        )
+        self.run.save_metrics(state, evaluation)
+        self._finished = True
+        self._publish(m.Finished(evaluation))
+
+    def _save_changes(self) -> None:
+        if self._unsaved:
+            self.run.save(self._session.state, self._session.config, self.scene.folder)
+        self._saved_at, self._unsaved = time.monotonic(), False
+
+    def _idle(self, phase: m.Phase) -> None:
+        """Sleep until a command arrives."""
+        try:
+            self._report(phase, always=True)
+        finally:
+            with self._rest:
+                self._resting = self._commands.empty()
+                self._rest.notify_all()
+            self._obey(self._commands.get())
+
+    def _announce(self, pose: int) -> None:
+        state = self._session.state
+        self._publish(
+            m.PoseChanged(pose, state.poses[pose], state.views.get(pose), pose in state.record.moved)
+        )
+
+    def _report(self, phase: m.Phase, *, always: bool = False) -> None:
+        now, session, record = time.monotonic(), self._session, self._session.state.record
+        recent = now - self._reported_at < _PROGRESS_SECONDS
+        if recent and not always and self._progress is not None and self._progress.phase == phase:
+            return
+        self._reported_at = now
+        self._progress = m.Progress(
+            phase=phase,
+            held=self._paused or self._error is not None,
+            step=record.step,
+            steps=session.config.steps,
+            splats=len(session.state.optimiser.splats),
+            loss=None if session.loss is None else session.loss.item(),
+            poses_waiting=len({*record.waiting, *record.moved}),
+            seconds_left=session.seconds_left(),
+        )
+        self._publish(self._progress)
+
+    def _publish(self, event: m.Event) -> None:
+        for listener in self._listeners:
+            listener(event)
