@@ -1,0 +1,36 @@
+"""The entry point. Commands import torch only once their arguments are parsed, so help comes at once."""
+
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+
+from had_app.errors import UserError
+
+_COMMANDS = {
+    "train": ("train", "train"),
+    "eval": ("results", "evaluate"),
+    "export": ("results", "export"),
+    "curate": ("learning", "curate"),
+    "train-prior": ("learning", "train_prior"),
+    "train-scorer": ("learning", "train_scorer"),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    name = arguments.pop(0) if arguments and arguments[0] in _COMMANDS else ""
+    module, function = _COMMANDS.get(name, ("studio", "studio"))
+    command = getattr(importlib.import_module(f"had_app.cli.{module}"), function)
+    # A polite kill saves the run, as Ctrl-C does.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        command(f"had-studio {name}".strip(), arguments)
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return 0

@@ -1,0 +1,19 @@
+"""`had-studio train`."""
+
+from dataclasses import dataclass
+
+from had_app.cli.options import RunOptions, build_trainer, parse
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(RunOptions):
+    """Train without a browser."""
+
+
+def train(program: str, arguments: list[str]) -> None:
+    trainer = build_trainer(parse(Train, program, arguments))
+
+    from had_app.cli.report import reported
+
+    with reported(trainer, program):
+        trainer.wait()
