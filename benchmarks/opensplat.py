@@ -18,6 +18,7 @@ from had_app.config import Config
 from had_app.presets import changed, load_preset
 from had_app.scene.camera import rigid
 from had_app.scene.load import Scene, load_scene
+from had_app.scene.photos import to_image
 from had_app.training.messages import Resume
 from had_app.training.run import Run
 from had_app.training.trainer import Trainer
@@ -41,7 +42,7 @@ def write_common_scene(scene: Scene, folder: Path) -> None:
     """Undistorted photos of exactly SIZE, so that neither side resamples anything."""
     frames = []
     for index, photo in enumerate(scene.photos):
-        image = Image.fromarray(photo.pixels.permute(1, 2, 0).numpy())
+        image = to_image(photo.pixels)
         image.resize(SIZE, Image.Resampling.LANCZOS).save(folder / f"{index}.png")
         camera = photo.camera.resized(*SIZE)
         pose = rigid(camera.rotation * (1, -1, -1), camera.position)

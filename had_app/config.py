@@ -13,6 +13,21 @@ Count = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 DeviceName = Literal["auto", "cpu", "cuda"]
+SsimPadding = Literal["zero", "valid"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataConfig:
+    """How the capture is read."""
+
+    split: Literal["spread", "dl3dv"] = "spread"
+    """How --train-views picks photos when the scene has no split file."""
+    photo_folder: str = "images"
+    """The folder of photos to prefer in a COLMAP scene, such as images_4."""
+    normalise: bool = True
+    """Train in the working frame. Otherwise lengths are in the input's own units."""
+    whole_capture: bool = False
+    """The authors' looser protocol: first points, their colours and the camera radius use all photos."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +38,13 @@ class SplatsConfig:
     """Degree of the spherical harmonics that make colour depend on the viewpoint."""
     sh_every: Share = 0.1
     """Share of the run after which one more degree is used."""
+    stereo: Share = 0.3
+    """Share of --max-splats that may start from stereo matches between the training photos."""
+    backdrop: bool = True
+    """Surround the scene with a distant shell in its mean colours, so that gaps are not black."""
     first_opacity: Annotated[float, Meta(gt=0, lt=1)] = 0.3
     """Opacity of the first splats."""
-    first_scale: Annotated[float, Meta(gt=0, le=100)] = 0.8
+    first_scale: Annotated[float, Meta(gt=0, le=100)] = 0.6
     """Size of the first splats, relative to the distance between points."""
 
 
@@ -33,13 +52,15 @@ class SplatsConfig:
 class RatesConfig:
     """Adam's learning rates."""
 
-    means: Amount = 6e-4
+    means: Amount = 8e-4
     """For positions, at the first step."""
+    means_unit: Literal["one", "camera_radius"] = "one"
+    """What that rate is multiplied by. The radius is 1.1 times the farthest camera from their mean."""
     means_decay: Annotated[float, Meta(gt=0, le=1)] = 0.01
     """What is left of that rate at the last step."""
-    log_scales: Amount = 5e-3
+    log_scales: Amount = 1.2e-2
     """For sizes."""
-    wxyz: Amount = 1e-3
+    wxyz: Amount = 3e-3
     """For rotations."""
     opacity_logits: Amount = 5e-2
     """For opacities."""
@@ -76,15 +97,23 @@ class LossConfig:
     """The loss."""
 
     ssim_share: Share = 0.2
-    """Weight of D-SSIM. L1 has the rest."""
+    """Weight of D-SSIM in a photo's loss. L1 has the rest."""
+    novel_ssim_share: Share = 0.2
+    """The same for a novel view."""
+    ssim_padding: SsimPadding = "zero"
+    """valid leaves out windows that reach past the edge, in the loss and in the reported SSIM."""
     opacity_penalty: Amount = 0.01
     """Weight of the mean opacity."""
-    scale_penalty: Amount = 0.01
+    scale_penalty: Amount = 0.3
     """Weight of the mean size."""
+    pairing: Literal["draw", "sum"] = "draw"
+    """Whether a step draws either a photo or a novel view, or sums the losses of one of each."""
     novel_share: Share = 0.3
-    """Share of steps that use a novel view, once there are any."""
+    """Share of the draws that take a novel view, once there are any."""
+    photo_weight: Amount = 1.0
+    """Weight of a photo's loss."""
     novel_weight: Amount = 0.5
-    """Weight of a novel view's loss, where a photo's is 1."""
+    """Weight of a novel view's loss."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +126,42 @@ class RoundsConfig:
     """Shares of the run at which a round starts."""
     spread: Amount = 0.25
     """How far poses stray from the path between two photos, relative to its length."""
+    planner: Literal["between", "walk"] = "between"
+    """walk is the authors' way: one pose per spare camera of the capture, nearing it each round."""
+    stride: Amount = 0.5
+    """How far a walking pose moves in a round."""
+    references: Literal["nearest", "sampled"] = "nearest"
+    """The K nearest photos, or K drawn at random from the 2K nearest."""
+    first_stage: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    """For two-stage training: the share of the steps that is first spent on the photos alone."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskConfig:
+    """How scores become a fused view and its mask."""
+
+    fusion: Literal["argmin", "weighted"] = "argmin"
+    """Each pixel from the candidate with the lowest score, or their average weighted by confidence."""
+    kind: Literal["binary", "soft", "none"] = "binary"
+    """soft fades pixels out around the threshold. none keeps them all."""
+    softness: Annotated[float, Meta(gt=0, le=1)] = 0.05
+    """How far to each side of the threshold a soft mask fades."""
+    min_alpha: Share = 0.0
+    """Also mask pixels that the splats covered less than this when the view was generated."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishedConfig:
+    """The published models."""
+
+    difix: str | None = None
+    """A folder laid out like nvidia/difix_ref. By default, the one from `had-studio download`."""
+    lvsm: str | None = None
+    """The scorer's checkpoint. By default, the one from `had-studio download`."""
+    half: bool = True
+    """On a GPU, use 16-bit arithmetic in the parts that tolerate it."""
+    batch_statistics: bool = True
+    """Normalise the LVSM scorer over a pose's candidates, as its authors do, and not by stored statistics."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,15 +179,18 @@ class Config:
     device: DeviceName = "auto"
     """Where to train. auto takes an NVIDIA GPU if there is one."""
     prior: str = "builtin"
-    """What repairs novel views: builtin, none, or your own module:Class."""
+    """What repairs novel views: builtin, difix, auto (difix if downloaded), none, or module:Class."""
     scorer: str = "builtin"
-    """What predicts their errors: builtin, none (one candidate, unmasked), or your own module:Class."""
+    """What predicts their errors: builtin, lvsm, auto, none (one candidate, unmasked), or module:Class."""
     candidates: Annotated[int, Meta(ge=1, le=8)] = 3
     """K: repairs of each novel view, each with a different photo as reference."""
     threshold: Share = 0.9
     """Keep a generated pixel when its confidence, 1 - score, is above this."""
     splats: SplatsConfig
     rounds: RoundsConfig
+    mask: MaskConfig = field(default_factory=MaskConfig)
+    data: DataConfig = field(default_factory=DataConfig)
+    published: PublishedConfig = field(default_factory=PublishedConfig)
     rates: RatesConfig = field(default_factory=RatesConfig)
     mcmc: McmcConfig = field(default_factory=McmcConfig)
     loss: LossConfig = field(default_factory=LossConfig)

@@ -1,7 +1,10 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
+import io
 import os
 from pathlib import Path
+
+from PIL import Image
 
 from had_app.errors import UserError
 
@@ -25,3 +28,8 @@ def write_atomically(path: Path, data: bytes) -> None:
         raise UserError(
             f"Cannot write {path}: {error.strerror}. Choose a writable place with free space."
         ) from error
+
+
+def write_png(path: Path, image: Image.Image) -> None:
+    image.save(buffer := io.BytesIO(), "png", compress_level=2)
+    write_atomically(path, buffer.getvalue())

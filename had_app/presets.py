@@ -24,10 +24,12 @@ def load_preset(name: str, *, base: str = "cpu") -> Config:
         raise UserError(f"There is no preset {name}. Use {', '.join(bundled)} or the path of a TOML file.")
     table = read_toml(path)
     table.pop("scene", None)  # So a run's config.toml also serves as a preset.
-    for key in ("prior", "scorer"):
-        if ":" in str(table.get(key)):
-            table[key] = CUSTOM
-    return _convert(_merged(read_toml(bundled[base]), table), str(path))
+    return _convert(_merged(read_toml(bundled[base]), defused(table)), str(path))
+
+
+def defused(table: dict[str, Any]) -> dict[str, Any]:
+    """Settings from a file, without any class that they name."""
+    return table | {key: CUSTOM for key in ("prior", "scorer") if ":" in str(table.get(key))}
 
 
 def changed(config: Config, **settings: Any) -> Config:
@@ -36,7 +38,10 @@ def changed(config: Config, **settings: Any) -> Config:
 
 
 def to_toml(config: Config, scene: Path) -> str:
-    settings = {key: value for key, value in dataclasses.asdict(config).items() if value is not None}
+    # TOML has no null, and an absent setting reads back as None.
+    settings = dataclasses.asdict(
+        config, dict_factory=lambda items: {k: v for k, v in items if v is not None}
+    )
     return tomli_w.dumps({"scene": str(scene), **settings})
 
 

@@ -23,7 +23,7 @@ _pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="had-kernel")
 # Not `fastmath=True`: that would let the compiler drop the checks that cull non-finite splats.
 _FAST_MATH = {"contract", "nsz", "arcp", "reassoc"}
 
-single: Callable[[float], float] = np.float32  # type: ignore[assignment]
+single: Callable[[Any], float] = np.float32  # type: ignore[assignment]
 """Inside a kernel, a plain Python number would turn its whole expression into float64."""
 
 

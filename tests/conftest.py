@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from weight_files import write_difix, write_lvsm
 
 from had_app.resources import DEMO_SCENE
 from had_app.scene.load import load_scene
@@ -43,3 +44,17 @@ def demo():
 @pytest.fixture
 def run(tmp_path):
     return Run(tmp_path / "run")
+
+
+@pytest.fixture(autouse=True)
+def models_folder(tmp_path, monkeypatch):
+    """No test sees or touches the weights that the user has downloaded."""
+    monkeypatch.setenv("HAD_STUDIO_MODELS", str(tmp_path / "models"))
+    return tmp_path / "models"
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The `published` settings for tiny checkpoints."""
+    folder = tmp_path_factory.mktemp("published")
+    return {"difix": str(write_difix(folder / "difix")), "lvsm": str(write_lvsm(folder / "ckpt_1.pt"))}

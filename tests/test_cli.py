@@ -3,17 +3,19 @@ import signal
 import subprocess
 import sys
 
+import imageio.v2 as imageio
+import numpy as np
 import pytest
 from builders import write_colmap
 from plyfile import PlyData
 
 from had_app.cli.main import main
-from had_app.cli.options import RunOptions, parse
+from had_app.cli.options import RunOptions, parse_run
 from had_app.presets import load_preset
 from had_app.training.run import Run
 
 COMMAND = [sys.executable, "-m", "had_app"]
-QUICK = ["--steps", "40", "--max-side", "64", "--max-splats", "600", "--rounds.poses", "2", "--device", "cpu"]
+QUICK = "--steps 40 --max-side 64 --max-splats 600 --rounds.poses 2 --device cpu".split()
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +24,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 def options(*arguments):
-    return parse(RunOptions, "had-studio", list(map(str, arguments)))
+    return parse_run(RunOptions, "had-studio", list(map(str, arguments)))
 
 
 @pytest.mark.parametrize("command", [[], ["train"]], ids=["studio", "train"])
@@ -48,7 +50,7 @@ def test_train_then_eval_then_export(tmp_path, capsys):
     assert sorted(scene.rglob("*")) == before
 
     run = Run(tmp_path / "runs/[red]floor-1")
-    assert main(["eval", str(run.folder)]) == 0
+    assert main(["eval", str(run.folder), "--lpips", "none"]) == 0
     mean = json.loads(run.metrics.read_text())["held_out"]["mean"]
     assert capsys.readouterr().out.split()[-3:] == ["mean", f"{mean['psnr']:.2f}", f"{mean['ssim']:.3f}"]
 
@@ -69,6 +71,25 @@ def test_a_run_continues_with_its_own_settings(tmp_path, capsys):
     assert json.loads((tmp_path / "run/metrics.json").read_text())["step"] == 50
     assert main(["eval", "run"]) == 1
     assert "--train-views" in capsys.readouterr().err
+
+
+def test_render_and_the_repair_pass(tmp_path, capsys):
+    assert main(["train", "--out", "run", "--train-views", "9", *QUICK]) == 0
+    assert main(["render", "run", "--to", "tour.mp4", "--frames", "12"]) == 0
+    video = np.array(imageio.mimread("tour.mp4"), dtype=float)
+    assert video.shape == (12, 36, 64, 3) and np.abs(video[0] - video[-1]).mean() > 10
+    for folder, flags in (("plain", []), ("plus", ["--repair"])):
+        assert main(["render", "run", "--to", folder, "--frames", "2", *flags]) == 0
+    plain, plus = (imageio.imread(f"{folder}/00000.png").astype(float) for folder in ("plain", "plus"))
+    assert np.abs(plain - video[0]).mean() < 10 and np.abs(plain - plus).mean() > 1
+
+    capsys.readouterr()
+    assert (
+        main(["eval", "run", "--lpips", "alex"]) == main(["eval", "run", "--lpips", "none", "--repair"]) == 0
+    )
+    lines = capsys.readouterr().out.splitlines()
+    before, after = (float(line.split()[1]) for line in lines if line.startswith("mean"))
+    assert "download alexnet" in lines[0] and after > before
 
 
 def test_a_kill_saves_the_run(tmp_path):

@@ -8,6 +8,7 @@ import torch
 from builders import floor_cameras, floor_seen, looking_at, orbit, quick_config
 from plugins import SQUARE
 
+from had_app.config import MaskConfig
 from had_app.multiview.evidence import warp
 from had_app.multiview.query import Queries, Query, Reference
 from had_app.raster.render import render
@@ -70,11 +71,12 @@ def test_fusion_takes_the_lowest_score_and_the_mask_keeps_confidence_above_the_t
         [[[0.01, 0.30, 0.50, 0.25]], [[0.05, 0.09, 0.11, 0.25]], [[0.02, 0.20, 0.60, 0.90]]]
     )
     candidates = torch.arange(3, dtype=torch.uint8)[:, None, None, None].expand(3, 3, 1, 4)
-    view = NovelView(orbit()[0], 0, ("a", "b", "c"), candidates[0], candidates, scores)
-    assert view.fused[0, 0].tolist() == [0, 1, 1, 0]
-    assert view.keep(0.9)[0].tolist() == [True, True, False, False]
-    assert view.keep(0.75)[0].tolist() == [True, True, True, False]
-    assert replace(view, scores=None).keep(1.0).all()
+    view = NovelView(orbit()[0], 0, ("a", "b", "c"), candidates[0], candidates[0, 0], candidates, scores)
+    mask = MaskConfig()
+    assert view.fused(mask).pixels[0, 0].tolist() == [0, 1, 1, 0]
+    assert view.keep(0.9, mask)[0].tolist() == [True, True, False, False]
+    assert view.keep(0.75, mask)[0].tolist() == [True, True, True, False]
+    assert replace(view, scores=None).keep(1.0, mask).all()
 
 
 @pytest.mark.parametrize(
@@ -83,8 +85,8 @@ def test_fusion_takes_the_lowest_score_and_the_mask_keeps_confidence_above_the_t
 def test_candidates_come_from_the_nearest_training_photos(demo, device, settings, count):
     config = quick_config(**settings)
     camera = plan_poses([photo.camera for photo in demo.photos], 1, spread=0.1, seed=0)[0]
-    generator = ViewGenerator(config, [photo.to(device) for photo in demo.photos], device)
-    view = generator.generate(Fit.start(demo, config, device).splats, 0, camera)
+    generator = ViewGenerator(config, device)
+    view = generator.generate(Fit.start(demo, config, device).queries(), 0, camera)
     nearest = sorted(demo.photos, key=lambda photo: pose_distance(photo.camera, camera))
     assert view.references == tuple(photo.name for photo in nearest[:count])
     assert len(view.candidates.unique(dim=0)) == count

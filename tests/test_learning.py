@@ -1,21 +1,27 @@
 """Curating pairs, training the networks, and what the shipped weights can do on a scene they never saw."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from builders import quick_config
+from safetensors.torch import load_file
 
 from had_app.cli.main import main
 from had_app.learning import loop
 from had_app.learning.batches import Batches
 from had_app.learning.curate import curate
 from had_app.learning.objectives import prior_loss
-from had_app.learning.pairs import read_pairs, write_pairs
+from had_app.learning.pairs import list_pairs, read_pair, write_pairs
 from had_app.priors.builtin import BuiltinPrior, PriorNetwork
 from had_app.resources import DEMO_SCENE
 from had_app.scene.load import load_scene
 from had_app.scene.photos import from_bytes
 from had_app.scorers.builtin import BuiltinScorer
+from had_app.scorers.lvsm.network import load_lvsm
 
 CPU = torch.device("cpu")
 
@@ -36,7 +42,7 @@ def errors(candidates, pair):
 
 def test_pairs_survive_their_file(pairs, tmp_path):
     write_pairs(tmp_path / "a.npz", pairs)
-    for before, after in zip(pairs, read_pairs(tmp_path / "a.npz", CPU), strict=True):
+    for before, after in zip(pairs, (read_pair(*place, CPU) for place in list_pairs(tmp_path)), strict=True):
         assert torch.equal(before.truth, after.truth)
         torch.testing.assert_close(before.query.color, after.query.color, atol=0.002, rtol=0)
         for one, other in zip(before.query.references, after.query.references, strict=True):
@@ -57,8 +63,10 @@ def test_the_three_commands_make_models_that_learn(tmp_path, capsys, device):
         )
         losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[:-1]]
         assert np.mean(losses[-5:]) < 0.95 * np.mean(losses[:5])
-    pair = read_pairs(next((tmp_path / "pairs").iterdir()), device)[0]
-    scores = BuiltinScorer(device, scorer).score(pair.query, repaired(BuiltinPrior(device, prior), pair))
+    pair = read_pair(*list_pairs(tmp_path / "pairs")[0], device)
+    scores = BuiltinScorer(device, Path(scorer)).score(
+        pair.query, repaired(BuiltinPrior(device, Path(prior)), pair)
+    )
     assert scores.shape == (3, 54, 96)
 
 
@@ -98,3 +106,80 @@ def test_the_shipped_scorer_predicts_errors_and_masks_a_planted_square(pairs):
         assert np.corrcoef(scores.flatten(), truth.flatten())[0, 1] > 0.4
         candidates[:, :, 40:70, 100:130] = torch.tensor([1.0, 0.0, 1.0])[:, None, None]
         assert (scorer.score(pair.query, candidates)[:, 40:70, 100:130] >= 0.1).float().mean() > 0.97
+
+
+def torchrun(*arguments):
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+    ]
+    return subprocess.check_output([*launcher, *map(str, arguments)], text=True, timeout=300)
+
+
+@pytest.fixture(scope="module")
+def difix_pairs(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pairs")
+    flags = "--counts 4 5 --steps 20 --views 1 --max-side 40 --max-splats 500 --prior difix".split()
+    output = torchrun(
+        "-m", "had_app", "curate", DEMO_SCENE, "--out", folder, "--published.difix", tiny["difix"], *flags
+    )
+    assert output.count(": 2 pairs") == 2
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("flags", "backbone_learns", "picture_learns"),
+    [
+        ([], False, False),
+        (["--objective", "official"], False, True),
+        (["--no-pretrained-encoder"], True, False),
+    ],
+)
+def test_training_the_lvsm_scorer(
+    difix_pairs, tiny, tmp_path, capsys, flags, backbone_learns, picture_learns
+):
+    def train(steps):
+        out = tmp_path / f"{steps}.safetensors"
+        common = f"--scorer lvsm --steps {steps} --batch 1 --rate 3e-3 --device cpu".split()
+        assert (
+            main(
+                [
+                    "train-scorer",
+                    str(difix_pairs),
+                    "--out",
+                    str(out),
+                    "--encoder",
+                    tiny["lvsm"],
+                    *common,
+                    *flags,
+                ]
+            )
+            == 0
+        )
+        return load_lvsm(out).state_dict()
+
+    after = train(30)
+    losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[:-1]]
+    assert np.mean(losses[-5:]) < 0.8 * np.mean(losses[:5])
+    before, given = train(1), load_lvsm(Path(tiny["lvsm"])).state_dict()
+    block, picture = "transformer_blocks.1.attn.fc.weight", "difix3d_conf_decoder.output_image.2.weight"
+    assert (
+        torch.equal(after[block], before[block]) == torch.equal(after[block], given[block]) != backbone_learns
+    )
+    assert torch.equal(after[picture], before[picture]) != picture_learns
+
+
+def test_two_ranks_average_their_gradients_and_continue_together(difix_pairs, tiny, tmp_path):
+    """Every rank records its weights; the first attempt is cut short after two steps."""
+    script = Path(__file__).with_name("rank_spy.py")
+    out = tmp_path / "scorer.safetensors"
+    flags = ["--scorer", "lvsm", "--encoder", tiny["lvsm"], "--steps", 4, "--batch", 1, "--device", "cpu"]
+    torchrun(script, "train-scorer", difix_pairs, "--out", out, *flags)
+    first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
+    assert first["steps"] == second["steps"] == [1, 2, 3, 4]
+    assert first["own_losses"] != second["own_losses"]
+    assert torch.equal(first["weight"], second["weight"])
+    assert torch.equal(first["weight"], load_file(out)["multi_feature_adpator.1.weight"])

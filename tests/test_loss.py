@@ -25,14 +25,15 @@ def test_ssim_agrees_with_scikit_image():
     assert ssim(image, target).item() == pytest.approx(expected, abs=1e-5)
 
 
-@given(st.integers(1, 80), st.integers(1, 40), st.floats(0, 1), st.integers(0, 1000))
-def test_the_loss_and_its_gradient_match_the_formula(device, height, width, share, seed):
+@pytest.mark.parametrize("padding", ["zero", "valid"])
+@given(st.integers(11, 80), st.integers(11, 40), st.floats(0, 1), st.integers(0, 1000))
+def test_the_loss_and_its_gradient_match_the_formula(device, padding, height, width, share, seed):
     image, target = pictures(height, width, seed)
     exact, truth = image.double().requires_grad_(), target.double()
-    expected = (1 - share) * (exact - truth).abs().mean() + share * (1 - ssim(exact, truth))
+    expected = (1 - share) * (exact - truth).abs().mean() + share * (1 - ssim(exact, truth, padding))
     (3 * expected).backward()
     image = image.to(device).requires_grad_()
-    loss = photometric_loss(image, target.to(device), ssim_share=share)
+    loss = photometric_loss(image, target.to(device), ssim_share=share, padding=padding)
     (3 * loss).backward()
     assert loss.item() == pytest.approx(expected.item(), abs=1e-5)
     torch.testing.assert_close(image.grad.cpu().double(), exact.grad, rtol=1e-3, atol=1e-3 / image.numel())
@@ -44,7 +45,9 @@ def test_masked_pixels_get_exactly_zero_gradient_and_have_no_say(device):
     image.requires_grad_()
 
     def gradient(truth):
-        return torch.autograd.grad(photometric_loss(image, truth, ssim_share=0.2, keep=keep), image)[0]
+        return torch.autograd.grad(photometric_loss(image, truth, ssim_share=0.2, keep=keep.float()), image)[
+            0
+        ]
 
     assert (gradient(target)[:, ~keep] == 0).all()
     assert (gradient(target)[:, keep] != 0).all()

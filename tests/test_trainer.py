@@ -43,7 +43,7 @@ def test_a_whole_run_learns_the_scene(demo, run, device):
     assert [view.step for view in views] == [120] * 4 + [240] * 4
     (finished,) = of_type(events, m.Finished)
     assert finished.evaluation.mean.psnr > 22
-    assert run.evaluate(device).mean.psnr == pytest.approx(finished.evaluation.mean.psnr, abs=0.01)
+    assert run.evaluate(demo, device).mean.psnr == pytest.approx(finished.evaluation.mean.psnr, abs=0.01)
     assert json.loads(run.metrics.read_text())["held_out"]["mean"]["psnr"] == finished.evaluation.mean.psnr
 
 

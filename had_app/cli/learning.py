@@ -1,49 +1,33 @@
-"""`had-studio curate`, `train-prior` and `train-scorer`."""
+"""`had-studio train-prior` and `train-scorer`. Both continue when repeated, and scale under torchrun."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import tyro
 
 from had_app.config import DeviceName
 from had_app.errors import UserError
-from had_app.presets import changed, load_preset
 from had_app.resources import WEIGHTS
+
+if TYPE_CHECKING:
+    import torch
 
 _LOG_LINES = 20
 
 
-@dataclass(frozen=True)
-class Curate:
-    """Make training pairs: fit splats to a few photos of each scene, and render where the others were taken.
+class _Usual(NamedTuple):
+    steps: int
+    batch: int
+    rate: float
 
-    Files that are already in --out are kept, so an interrupted call can be repeated.
-    """
 
-    scenes: tyro.conf.Positional[tuple[Path, ...]]
-    """Scene folders."""
-    out: Path
-    """Folder for the pairs."""
-    train_views: tuple[int, ...] = (6, 9)
-    """One fit is made with each of these numbers of photos."""
-    steps: int = 1200
-    """Steps of each fit."""
-    stages: tuple[float, ...] = (0.4, 1.0)
-    """Shares of the fit at which pairs are taken."""
-    views: int = 12
-    """Most pairs from one stage."""
-    max_side: int = 400
-    """Longest side of the pictures."""
-    max_splats: int = 30_000
-    """Most splats in a fit."""
-    seed: int = 0
-    """Seed of the fits and of the choice of views."""
-    device: DeviceName = "auto"
-    """Where to fit."""
+_USUAL = {
+    "prior": _Usual(5000, 8, 1.5e-3),
+    "builtin": _Usual(3000, 4, 1.5e-3),
+    "lvsm": _Usual(10_000, 2, 1e-4),
+}
 
 
 @dataclass(frozen=True)
@@ -54,109 +38,117 @@ class TrainPrior:
     """The folder that `curate` filled."""
     out: Path
     """The safetensors file to write."""
-    steps: int = 5000
-    """Number of training steps."""
-    batch: int = 8
-    """Crops in a step."""
+    steps: int | None = None
+    """By default 5,000 for the prior, 3,000 for the built-in scorer and 10,000 for lvsm."""
+    batch: int | None = None
+    """Pairs in a step, on each process. By default 8, 4 and 2."""
+    rate: float | None = None
+    """Highest learning rate. By default 1.5e-3, and 1e-4 for lvsm."""
     crop: int = 96
-    """Side of a crop, in pixels."""
-    rate: float = 1.5e-3
-    """Highest learning rate."""
+    """Side of the crops that the built-in models train on."""
     seed: int = 0
-    """Seed of the first weights and the crops."""
+    """Seed of the first weights and the batches."""
     device: DeviceName = "auto"
     """Where to train."""
 
 
 @dataclass(frozen=True)
 class TrainScorer(TrainPrior):
-    """Train the built-in scorer on a prior's candidates. Repeat an interrupted call to continue it."""
+    """Train a scorer to predict candidates' errors. Repeat an interrupted call to continue it."""
 
-    steps: int = 3000
-    """Number of training steps."""
-    batch: int = 4
-    """Crops in a step. Each gives three candidates."""
+    scorer: Literal["builtin", "lvsm"] = "builtin"
+    """Which one."""
     prior: Path = WEIGHTS / "prior.safetensors"
-    """Weights of the prior that makes the candidates."""
-
-
-def curate(program: str, arguments: list[str]) -> None:
-    options = tyro.cli(Curate, prog=program, args=arguments)
-    if not (options.scenes and options.stages and all(0 < stage <= 1 for stage in options.stages)):
-        raise UserError("Name at least one scene, and give --stages as shares above 0 and up to 1.")
-
-    from had_app.devices import resolve_device
-    from had_app.learning.curate import curate
-    from had_app.learning.pairs import write_pairs
-    from had_app.scene.load import load_scene
-
-    device = resolve_device(options.device)
-    settings = {name: getattr(options, name) for name in ("steps", "max_side", "max_splats", "seed")}
-    for folder in options.scenes:
-        for count in options.train_views:
-            config = changed(load_preset("cpu"), train_views=count, **settings)
-            scene = load_scene(folder, max_side=config.max_side, train_views=count)
-            recipe = repr((scene.fingerprint(), config, options.stages, options.views))
-            path = (
-                options.out
-                / f"{scene.folder.name}-{count}-{hashlib.sha256(recipe.encode()).hexdigest()[:8]}.npz"
-            )
-            if path.exists():
-                print(f"{path}: already there")
-                continue
-            pairs = curate(scene, config, device, options.stages, options.views)
-            write_pairs(path, pairs)
-            print(f"{path}: {len(pairs)} pairs", flush=True)
+    """builtin: weights of the prior that makes the candidates. lvsm uses those stored with the pairs."""
+    encoder: Path | None = None
+    """lvsm: LVSM's decoder-only checkpoint, or HAD's. By default, the one from `had-studio download`."""
+    pretrained_encoder: bool = True
+    """lvsm: freeze that backbone. Otherwise a new one learns with the rest, as in the paper's ablation."""
+    objective: Literal["paper", "official"] = "paper"
+    """lvsm: L2 on the error, or the released code's L1 with three auxiliary terms."""
 
 
 def train_prior(program: str, arguments: list[str]) -> None:
     options = tyro.cli(TrainPrior, prog=program, args=arguments)
+    usual, device = _prepare(options, "prior")
 
+    from had_app.learning.batches import Batches
     from had_app.learning.objectives import prior_loss
     from had_app.priors.builtin import PriorNetwork
 
-    _train(options, PriorNetwork, prior_loss)
+    batches, network = Batches(options.pairs, device), PriorNetwork().to(device)
+    _train(
+        options, usual, network, lambda r: prior_loss(network, batches.draw(r, usual.batch, options.crop), r)
+    )
 
 
 def train_scorer(program: str, arguments: list[str]) -> None:
     options = tyro.cli(TrainScorer, prog=program, args=arguments)
+    (_train_lvsm if options.scorer == "lvsm" else _train_builtin)(options, *_prepare(options, options.scorer))
 
-    from had_app.devices import resolve_device
+
+def _train_builtin(options: TrainScorer, usual: _Usual, device: "torch.device") -> None:
+    from had_app.learning.batches import Batches
     from had_app.learning.objectives import scorer_loss
     from had_app.priors.builtin import PriorNetwork
     from had_app.scorers.builtin import ScorerNetwork
 
-    prior = PriorNetwork.load(options.prior, resolve_device(options.device))
-    _train(options, ScorerNetwork, partial(scorer_loss, prior))
+    network = ScorerNetwork().to(device)
+    prior, batches = PriorNetwork.load(options.prior, device), Batches(options.pairs, device)
+    _train(
+        options,
+        usual,
+        network,
+        lambda r: scorer_loss(prior, network, batches.draw(r, usual.batch, options.crop), r),
+    )
 
 
-def _train(options: TrainPrior, kind: Any, objective: Callable[..., Any]) -> None:
+def _train_lvsm(options: TrainScorer, usual: _Usual, device: "torch.device") -> None:
+    from had_app.learning.lvsm import Examples, lvsm_loss, start_network
+    from had_app.published.catalogue import LVSM
+
+    examples = Examples(options.pairs, device)
+    encoder = options.encoder or (LVSM.locate() if options.pretrained_encoder else None)
+    network = start_network(encoder, options.objective, pretrained=options.pretrained_encoder).to(device)
+
+    def loss(random: Any) -> Any:
+        return (
+            sum(lvsm_loss(network, examples.draw(random), options.objective) for _ in range(usual.batch))
+            / usual.batch
+        )
+
+    _train(options, usual, network, loss)
+
+
+def _prepare(options: TrainPrior, model: str) -> tuple[_Usual, "torch.device"]:
+    given = {name: value for name in _Usual._fields if (value := getattr(options, name)) is not None}
+    usual = _USUAL[model]._replace(**given)
+    if not all(value > 0 for value in usual) or options.crop < 16 or options.seed < 0:
+        raise UserError("--steps, --batch and --rate must be positive, --seed 0 or more, --crop 16 or more.")
+    if options.out.exists() or options.out.suffix in (".pt", ".pth"):
+        raise UserError(f"--out must be a new safetensors file, which {options.out} is not.")
+
     import torch
 
     from had_app.devices import resolve_device
-    from had_app.learning.batches import Batches
+
+    torch.manual_seed(options.seed)
+    return usual, resolve_device(options.device)
+
+
+def _train(
+    options: TrainPrior, usual: _Usual, network: "torch.nn.Module", loss_of: Callable[[Any], Any]
+) -> None:
+    from had_app import ranks
     from had_app.learning.loop import train_network
 
-    if min(options.steps, options.batch) < 1 or options.crop < 16 or options.seed < 0 or not options.rate > 0:
-        raise UserError(
-            "--steps, --batch and --rate must be positive, --seed 0 or more, and --crop 16 or more."
-        )
-    if options.out.exists():
-        raise UserError(f"{options.out} already exists. Remove it, or choose another --out.")
-    device = resolve_device(options.device)
-    batches = Batches(options.pairs, device)
-    torch.manual_seed(options.seed)
-    network, losses = kind().to(device), []
-    for step, loss in train_network(
-        network,
-        lambda random: objective(network, batches.draw(random, options.batch, options.crop), random),
-        options.out,
-        steps=options.steps,
-        rate=options.rate,
-        seed=options.seed,
-    ):
-        losses.append(loss)
-        if step % max(1, options.steps // _LOG_LINES) == 0:
-            print(f"Step {step} of {options.steps}: loss {sum(losses) / len(losses):.4f}", flush=True)
-            losses.clear()
-    print(f"Wrote {options.out}")
+    losses = []
+    with ranks.connected(next(network.parameters()).device):
+        settings = {"steps": usual.steps, "seed": options.seed}
+        for step, loss in train_network(network, loss_of, options.out, rate=usual.rate, **settings):
+            losses.append(loss)
+            if step % max(1, usual.steps // _LOG_LINES) == 0 and ranks.rank() == 0:
+                print(f"Step {step} of {usual.steps}: loss {sum(losses) / len(losses):.4f}", flush=True)
+                losses.clear()
+    if ranks.rank() == 0:
+        print(f"Wrote {options.out}")

@@ -11,7 +11,11 @@ _COMMANDS = {
     "train": ("train", "train"),
     "eval": ("results", "evaluate"),
     "export": ("results", "export"),
-    "curate": ("learning", "curate"),
+    "render": ("results", "render"),
+    "score": ("score", "score"),
+    "compare": ("compare", "compare"),
+    "download": ("download", "fetch"),
+    "curate": ("curate", "curate"),
     "train-prior": ("learning", "train_prior"),
     "train-scorer": ("learning", "train_scorer"),
 }
@@ -29,6 +33,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # Whoever was reading our output, such as `head`, has had enough.
+        sys.stdout = sys.stderr
+        return 141
     except KeyboardInterrupt:
         return 130
     finally:

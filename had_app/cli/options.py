@@ -1,42 +1,52 @@
-"""The arguments that the studio and `train` share, and the trainer that they describe."""
+"""Arguments that several commands share."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import tyro
 
-from had_app.config import Config
+from had_app.config import Config, DeviceName
 from had_app.errors import UserError
 from had_app.presets import changed, load_preset
 from had_app.resources import DEMO_SCENE
 
 if TYPE_CHECKING:
+    import torch
+
     from had_app.training.trainer import Trainer
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions:
+class Settings:
+    preset: str | None = None
+    """cpu, gpu, paper, official or a TOML file. By default it follows the device; cpu's values are shown."""
+    config: Annotated[Config, tyro.conf.arg(name="")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(Settings):
     path: tyro.conf.Positional[Path | None] = None
     """A scene, or a run to continue. By default, the demo."""
     out: Path | None = None
     """The run's folder. By default, a new one under ./runs/."""
-    preset: str | None = None
-    """cpu, gpu or a TOML file; by default it follows the device. The defaults shown here are cpu's."""
-    config: Annotated[Config, tyro.conf.arg(name="")]
 
 
-Options = TypeVar("Options", bound=RunOptions)
+Options = TypeVar("Options", bound=Settings)
+RunKind = TypeVar("RunKind", bound=RunOptions)
 
 
-def parse(kind: type[Options], program: str, arguments: list[str]) -> Options:
-    """Flags override the preset, or the settings of the run that is being continued.
+def parse_settings(kind: type[Options], program: str, arguments: list[str], **usual: Any) -> Options:
+    """Flags override the preset, and `usual` the preset's values. The flags also choose the preset, so they
+    are parsed twice."""
+    first = _parse(kind, program, arguments, changed(load_preset("cpu"), **usual))
+    return _parse(kind, program, arguments, changed(_preset(first), **usual))
 
-    Which that is depends on the flags themselves, so they are parsed twice. `out` is filled in.
-    """
-    first = tyro.cli(kind, prog=program, args=arguments, default=kind(config=load_preset("cpu")))
 
-    from had_app.devices import resolve_device
+def parse_run(kind: type[RunKind], program: str, arguments: list[str]) -> RunKind:
+    """The same, but a run that is being continued brings its own settings. `path` and `out` are filled in."""
+    first = _parse(kind, program, arguments, load_preset("cpu"))
+
     from had_app.training.run import Run
 
     path = first.path or DEMO_SCENE
@@ -46,28 +56,46 @@ def parse(kind: type[Options], program: str, arguments: list[str]) -> Options:
         run, path = Run(path), Run(path).scene_folder()
     else:
         run = Run(first.out) if first.out else Run.new(path)
-    if run.exists() and first.preset is None:
-        base = run.config()
-    else:
-        by_device = "gpu" if resolve_device(changed(first.config).device).type == "cuda" else "cpu"
-        base = load_preset(first.preset or by_device, base=by_device)
+    base = run.config() if run.exists() and first.preset is None else _preset(first)
+    return replace(_parse(kind, program, arguments, base), path=path, out=run.folder)
+
+
+def _parse(kind: type[Options], program: str, arguments: list[str], base: Config) -> Options:
     options = tyro.cli(kind, prog=program, args=arguments, default=kind(config=base))
-    return replace(options, path=path, out=run.folder, config=changed(options.config))
+    return replace(options, config=changed(options.config))
+
+
+def _preset(options: Settings) -> Config:
+    from had_app.devices import resolve_device
+
+    by_device = "gpu" if resolve_device(options.config.device).type == "cuda" else "cpu"
+    return load_preset(options.preset or by_device, base=by_device)
+
+
+def ready_device(name: DeviceName) -> "torch.device":
+    """The device, once its rasteriser is known to work."""
+    from had_app.devices import resolve_device
+    from had_app.raster.render import check_backend
+
+    check_backend(device := resolve_device(name))
+    return device
+
+
+def require_new_folder(path: Path) -> None:
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise UserError(f"{path} already exists, and nothing in it is replaced. Choose another --to.")
 
 
 def build_trainer(options: RunOptions) -> "Trainer":
     """Load the scene, and say what will run."""
-    from had_app.devices import resolve_device
-    from had_app.raster.render import check_backend
-    from had_app.scene.load import load_scene
+    from had_app.scene.load import open_scene
     from had_app.training.run import Run
     from had_app.training.trainer import Trainer
 
     assert options.path is not None and options.out is not None
-    config = options.config
-    check_backend(resolve_device(config.device))
-    scene = load_scene(options.path, max_side=config.max_side, train_views=config.train_views)
-    trainer = Trainer(scene, config, Run(options.out))
+    ready_device(options.config.device)
+    scene = open_scene(options.path, options.config)
+    trainer = Trainer(scene, options.config, Run(options.out))
     print(f"Scene: {options.path} ({len(scene.photos)} photos train, {len(scene.held_out)} are held out)")
     print(f"Using: {trainer.description}")
     print(f"Run:   {options.out}", flush=True)

@@ -7,7 +7,7 @@ import webbrowser
 from dataclasses import dataclass
 from threading import Thread
 
-from had_app.cli.options import RunOptions, build_trainer, parse
+from had_app.cli.options import RunOptions, build_trainer, parse_run
 from had_app.errors import UserError
 
 
@@ -15,7 +15,8 @@ from had_app.errors import UserError
 class Studio(RunOptions):
     """Turn a few photos into Gaussian splats, and watch and steer it in the browser.
 
-    Other commands, each with its own --help: train, eval, export, curate, train-prior, train-scorer.
+    Other commands, each with its own --help: train, eval, export, render, score, compare, curate,
+    train-prior, train-scorer, download.
     """
 
     host: str = "127.0.0.1"
@@ -27,7 +28,7 @@ class Studio(RunOptions):
 
 
 def studio(program: str, arguments: list[str]) -> None:
-    options = parse(Studio, program, arguments)
+    options = parse_run(Studio, program, arguments)
 
     from had_app.studio.guard import check_address
 

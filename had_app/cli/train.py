@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from had_app.cli.options import RunOptions, build_trainer, parse
+from had_app.cli.options import RunOptions, build_trainer, parse_run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,7 +11,7 @@ class Train(RunOptions):
 
 
 def train(program: str, arguments: list[str]) -> None:
-    trainer = build_trainer(parse(Train, program, arguments))
+    trainer = build_trainer(parse_run(Train, program, arguments))
 
     from had_app.cli.report import reported
 

@@ -8,8 +8,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from had_app.errors import UserError
-from had_app.learning.pairs import Pair, read_pairs
+from had_app.learning.pairs import Pair, list_pairs, read_pair
 from had_app.multiview.evidence import color_starts, gather_context
 from had_app.multiview.query import CONTEXT
 from had_app.scene.photos import from_bytes
@@ -27,11 +26,8 @@ class Batches:
     def __init__(self, folder: Path, device: torch.device) -> None:
         self._stacks = [
             torch.cat([gather_context(pair.query), 2 * _matched_truth(pair) - 1]).half()
-            for path in sorted(folder.glob("*.npz"))
-            for pair in read_pairs(path, device)
+            for pair in (read_pair(path, index, device) for path, index in list_pairs(folder))
         ]
-        if not self._stacks:
-            raise UserError(f"{folder} holds no training pairs. Make some with `had-studio curate`.")
         self._shortest_side = min(min(stack.shape[1:]) for stack in self._stacks)
 
     def draw(self, random: np.random.Generator, size: int, side: int) -> Batch:
@@ -54,7 +50,7 @@ class Batches:
 
 
 def _matched_truth(pair: Pair) -> Float[Tensor, "3 h w"]:
-    """The photo at the render's exposure. No network can predict the difference, and one that tries drifts."""
+    """The photo at the render's exposure. No network can predict the difference."""
     truth, color = from_bytes(pair.truth), pair.query.color
     gains = ((color + 0.02) / (truth + 0.02)).flatten(1).median(dim=1).values
     return (truth * gains[:, None, None]).clamp_max(1)

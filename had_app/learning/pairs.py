@@ -5,7 +5,8 @@ One compressed `.npz` holds a scene's training photos, and its pairs from severa
 
 import io
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ from had_app.scene.photos import Photo, from_bytes, to_bytes
 class Pair:
     query: Query
     truth: UInt8[Tensor, "3 h w"]
+    candidates: UInt8[Tensor, "k 3 h w"] | None = None
+    """A prior's repairs, for priors too slow to run while a scorer trains."""
 
 
 def write_pairs(path: Path, pairs: Sequence[Pair]) -> None:
@@ -38,6 +41,8 @@ def write_pairs(path: Path, pairs: Sequence[Pair]) -> None:
         arrays[f"pair.{index}.camera"] = query.camera.to_array()
         layers = torch.cat([to_bytes(query.color), to_bytes(query.alpha)[None], pair.truth])
         arrays[f"pair.{index}.layers"] = layers.cpu()
+        if pair.candidates is not None:
+            arrays[f"pair.{index}.candidates"] = pair.candidates.cpu()
         arrays[f"pair.{index}.depth"] = query.depth.half().cpu()
         arrays[f"pair.{index}.references"] = [
             references.setdefault(r, len(references)) for r in query.references
@@ -53,38 +58,46 @@ def write_pairs(path: Path, pairs: Sequence[Pair]) -> None:
     write_atomically(path, buffer.getvalue())
 
 
-def read_pairs(path: Path, device: torch.device) -> list[Pair]:
+def list_pairs(folder: Path) -> list[tuple[Path, int]]:
+    """The file and index of every pair in a folder."""
+    places = []
+    for path in sorted(folder.glob("*.npz")):
+        with _opened(path) as file:
+            places += [(path, index) for index in range(file["counts"][2])]
+    if not places:
+        raise UserError(f"{folder} holds no training pairs. Make some with `had-studio curate`.")
+    return places
+
+
+def read_pair(path: Path, index: int, device: torch.device) -> Pair:
+    with _opened(path) as file:
+
+        def tensor(key: str) -> Tensor:
+            return torch.from_numpy(file[key]).to(device)
+
+        def reference(number: int) -> Reference:
+            name = f"photo.{file[f'reference.{number}.photo']}"
+            photo = Photo(name, Camera.from_array(file[f"{name}.camera"]), tensor(f"{name}.pixels"))
+            return Reference(photo, tensor(f"reference.{number}.depth").float())
+
+        name = f"pair.{index}"
+        color, alpha, truth = tensor(f"{name}.layers").split([3, 1, 3])
+        query = Query(
+            camera=Camera.from_array(file[f"{name}.camera"]),
+            color=from_bytes(color),
+            alpha=from_bytes(alpha[0]),
+            depth=tensor(f"{name}.depth").float(),
+            references=tuple(map(reference, file[f"{name}.references"])),
+        )
+        return Pair(query, truth, tensor(f"{name}.candidates") if f"{name}.candidates" in file else None)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with np.load(path) as file:
-            return _unpack(file, device)
-    except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
+            yield file
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise UserError(
             f"Cannot read the pairs {path} ({error}). Delete it and run `curate` again."
         ) from error
-
-
-def _unpack(file: Any, device: torch.device) -> list[Pair]:
-    def tensor(key: str) -> Tensor:
-        return torch.from_numpy(file[key]).to(device)
-
-    photo_count, reference_count, pair_count = file["counts"]
-    photos = [
-        Photo(str(i), Camera.from_array(file[f"photo.{i}.camera"]), tensor(f"photo.{i}.pixels"))
-        for i in range(photo_count)
-    ]
-    references = [
-        Reference(photos[file[f"reference.{i}.photo"]], tensor(f"reference.{i}.depth").float())
-        for i in range(reference_count)
-    ]
-    pairs = []
-    for i in range(pair_count):
-        color, alpha, truth = tensor(f"pair.{i}.layers").split([3, 1, 3])
-        query = Query(
-            camera=Camera.from_array(file[f"pair.{i}.camera"]),
-            color=from_bytes(color),
-            alpha=from_bytes(alpha[0]),
-            depth=tensor(f"pair.{i}.depth").float(),
-            references=tuple(references[index] for index in file[f"pair.{i}.references"]),
-        )
-        pairs.append(Pair(query, truth.clone()))
-    return pairs

@@ -5,12 +5,14 @@ Colours are centred on zero. Every other channel is a ratio, so none depends on 
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import grid_sample, pad
 
 from had_app.multiview.query import CONTEXT, Query, Reference
+from had_app.scene.camera import Camera
 
 RENDER_CHANNELS = 5
 WARP_CHANNELS = 6
@@ -49,14 +51,9 @@ def warp(query: Query, reference: Reference) -> Float[Tensor, "6 h w"]:
     Where the photo has nothing, the colour is the render's.
     """
     camera, source, depth = query.camera, reference.photo.camera, query.depth
-    x = (torch.arange(camera.width, device=depth.device) + 0.5 - camera.cx) / camera.fx
-    y = (torch.arange(camera.height, device=depth.device) + 0.5 - camera.cy) / camera.fy
-    source_from_novel = depth.new_tensor(source.camera_from_world @ camera.world_from_camera)[
-        :3, :, None, None
-    ]
-    right, down, forward, shift = source_from_novel.unbind(1)
-    rays = right * x + down * y[:, None] + forward
-    points = rays * depth + shift
+    source_from_novel = source.camera_from_world @ camera.world_from_camera
+    rays = pixel_rays(camera, source_from_novel[:3, :3], depth.device)
+    points = rays * depth + depth.new_tensor(source_from_novel[:3, 3])[:, None, None]
     z = points[2].clamp_min(1e-4)
     u = (points[0] / z * source.fx + source.cx) * (2 / source.width) - 1
     v = (points[1] / z * source.fy + source.cy) * (2 / source.height) - 1
@@ -71,3 +68,13 @@ def warp(query: Query, reference: Reference) -> Float[Tensor, "6 h w"]:
     angle = (2 - 2 * cosine).clamp_min(0).sqrt()
     color = torch.where(covered, seen[:3], query.color)
     return torch.cat([2 * color - 1, torch.stack([torch.ones_like(z), behind, 2 * angle]) * covered])
+
+
+def pixel_rays(
+    camera: Camera, rotation: Float[np.ndarray, "3 3"], device: torch.device
+) -> Float[Tensor, "3 h w"]:
+    """The ray through each pixel's centre, with a camera z of 1, turned by `rotation`."""
+    x = (torch.arange(camera.width, device=device) + 0.5 - camera.cx) / camera.fx
+    y = (torch.arange(camera.height, device=device) + 0.5 - camera.cy) / camera.fy
+    right, down, forward = x.new_tensor(rotation)[..., None, None].unbind(1)
+    return right * x + down * y[:, None] + forward

@@ -15,7 +15,7 @@ def build_plugin(name: str, flag: str, interface: type, device: torch.device) ->
             f"These settings name a custom class, and files may not run code. Pass {flag} module:Class again."
         )
     if ":" not in name:
-        raise UserError(f"{flag} {name} is not known. Use builtin, none or module:Class.")
+        raise UserError(f"{flag} {name} is not known. `had-studio train --help` lists the choices.")
     try:
         factory = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:

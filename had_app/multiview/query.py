@@ -28,7 +28,7 @@ class Reference:
 class Query:
     camera: Camera
     color: Float[Tensor, "3 h w"]
-    """The splats' render, in 0..1."""
+    """The splats' render, in 0..1. The backdrop shows here, but not in alpha or depth."""
     alpha: Float[Tensor, "h w"]
     depth: Float[Tensor, "h w"]
     """Camera z. Holes are filled from their surroundings."""
@@ -39,27 +39,26 @@ class Query:
 class Queries:
     """Makes queries for one state of the splats, drawing each photo's depth at most once."""
 
-    def __init__(self, splats: Splats, photos: Sequence[Photo]) -> None:
-        self._splats = splats
+    def __init__(self, splats: Splats, photos: Sequence[Photo], backdrop: Splats | None = None) -> None:
+        self._splats, self._backdrop = splats, backdrop
         self._photos = photos
         self._references: dict[int, Reference] = {}
 
     def at(self, camera: Camera, references: int = CONTEXT) -> Query:
         nearest = nearest_first(camera, [photo.camera for photo in self._photos])[: max(references, CONTEXT)]
-        return Query(camera, *self._draw(camera), tuple(self.reference(index) for index in nearest))
+        picture = render(self._splats, camera)
+        color = (
+            picture.color if self._backdrop is None else picture.over(render(self._backdrop, camera).color)
+        )
+        depth = _filled(picture.depth_sum, picture.alpha)
+        return Query(camera, color.clamp(0, 1), picture.alpha, depth, tuple(map(self._reference, nearest)))
 
-    def reference(self, index: int) -> Reference:
+    def _reference(self, index: int) -> Reference:
         if index not in self._references:
             photo = self._photos[index]
-            self._references[index] = Reference(photo, self._draw(photo.camera)[2])
+            picture = render(self._splats, photo.camera)
+            self._references[index] = Reference(photo, _filled(picture.depth_sum, picture.alpha))
         return self._references[index]
-
-    @torch.no_grad()
-    def _draw(
-        self, camera: Camera
-    ) -> tuple[Float[Tensor, "3 h w"], Float[Tensor, "h w"], Float[Tensor, "h w"]]:
-        picture = render(self._splats, camera)
-        return picture.color.clamp(0, 1), picture.alpha, _filled(picture.depth_sum, picture.alpha)
 
 
 def _filled(depth_sum: Float[Tensor, "h w"], alpha: Float[Tensor, "h w"]) -> Float[Tensor, "h w"]:

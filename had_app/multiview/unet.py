@@ -5,13 +5,10 @@ from typing import Self
 
 import torch
 from jaxtyping import Float
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad, pixel_shuffle, relu
 
-from had_app.errors import UserError
-from had_app.files import write_atomically
+from had_app.published.weights import fill, read_tensors
 
 
 class _Residual(nn.Module):
@@ -72,15 +69,5 @@ class Network(nn.Module):
     @classmethod
     def load(cls, path: Path, device: torch.device) -> Self:
         network = cls()
-        try:
-            network.load_state_dict(load_file(path))
-        except (OSError, SafetensorError, RuntimeError) as error:
-            raise UserError(
-                f"Cannot load the weights {path} ({error}). Reinstall HAD Studio, or train them again."
-            ) from error
+        fill(network, path, read_tensors(path))
         return network.to(device).eval()
-
-    def save(self, path: Path) -> None:
-        write_atomically(
-            path, save({key: value.cpu().contiguous() for key, value in self.state_dict().items()})
-        )

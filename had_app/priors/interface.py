@@ -7,9 +7,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from had_app.config import Config
 from had_app.multiview.plugins import build_plugin
 from had_app.multiview.query import Query, Reference
 from had_app.priors.builtin import BuiltinPrior
+from had_app.published.catalogue import DIFIX, settle_models
 
 
 @runtime_checkable
@@ -21,7 +23,18 @@ class Prior(Protocol):
         ...
 
 
-def build_prior(name: str, device: torch.device) -> Prior | None:
-    if name == "none":
-        return None
-    return BuiltinPrior(device) if name == "builtin" else build_plugin(name, "--prior", Prior, device)
+def build_prior(config: Config, device: torch.device) -> Prior | None:
+    match settle_models(config).prior:
+        case "none":
+            return None
+        case "builtin":
+            return BuiltinPrior(device)
+        case "difix":
+            folder = DIFIX.locate(config.published.difix)
+            # These import diffusers, which takes seconds.
+            from had_app.priors.difix.load import load_difix
+            from had_app.priors.difix.prior import DifixPrior
+
+            return DifixPrior(load_difix(folder), device, half=config.published.half)
+        case name:
+            return build_plugin(name, "--prior", Prior, device)

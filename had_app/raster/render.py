@@ -20,6 +20,9 @@ class Render:
     depth_sum: Float[Tensor, "h w"]
     """The splats' camera z, composited like a colour."""
 
+    def over(self, background: Float[Tensor, "3 h w"]) -> Float[Tensor, "3 h w"]:
+        return self.color.addcmul(background, 1 - self.alpha)
+
     @property
     def depth(self) -> Float[Tensor, "h w"]:
         """The expected camera z, or 0 where nothing is drawn."""

@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 from jaxtyping import Bool, Float
+from scipy.spatial.transform import Rotation
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,10 @@ class Camera:
         scale = min(1.0, max_side / max(self.width, self.height))
         return self.resized(max(1, round(self.width * scale)), max(1, round(self.height * scale)))
 
+    def pixel_centres(self) -> Float[np.ndarray, "h*w 2"]:
+        """Row by row."""
+        return np.indices((self.height, self.width))[::-1].reshape(2, -1).T + 0.5
+
     def project(
         self, points: Float[np.ndarray, "n 3"]
     ) -> tuple[Float[np.ndarray, "n 2"], Float[np.ndarray, " n"], Bool[np.ndarray, " n"]]:
@@ -100,6 +105,12 @@ def pose_distance(a: Camera, b: Camera) -> float:
     """The distance between the positions plus the angle between the orientations, in radians."""
     cosine = (np.sum(a.rotation * b.rotation) - 1) / 2
     return float(np.linalg.norm(a.position - b.position) + np.arccos(np.clip(cosine, -1, 1)))
+
+
+def turned_towards(a: Camera, b: Camera, share: float) -> Float[np.ndarray, "3 3"]:
+    """The orientation `share` of the shortest way from a's to b's."""
+    start = Rotation.from_matrix(a.rotation)
+    return (start * (start.inv() * Rotation.from_matrix(b.rotation)) ** share).as_matrix()
 
 
 def nearest_first(target: Camera, cameras: Sequence[Camera]) -> list[int]:

@@ -36,3 +36,5 @@ class Capture:
     """The file or folder that the cameras came from, for messages."""
     shots: tuple[Shot, ...]
     points: Float[np.ndarray, "points 3"]
+    colors: Float[np.ndarray, "points 3"] | None = None
+    """As stored, so held-out photos have had a part in them."""

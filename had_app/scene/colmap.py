@@ -24,23 +24,25 @@ def find_models(folder: Path) -> list[Path]:
     return []
 
 
-def read_colmap(folder: Path, models: list[Path]) -> Capture:
+def read_colmap(folder: Path, models: list[Path], photo_folder: str) -> Capture:
     """Read whichever of `models` places the most photos."""
     source, model = max(((path, _open(path)) for path in models), key=lambda pair: pair[1].num_reg_images())
     images = [image for image in model.images.values() if image.has_pose]
     names = [image.name.replace("\\", "/") for image in images]
     photos = max(
-        (folder / name for name in _PHOTO_FOLDERS),
+        (folder / name for name in (photo_folder, *_PHOTO_FOLDERS)),
         key=lambda place: sum((place / name).is_file() for name in names),
     )
     rows = {point_id: row for row, point_id in enumerate(sorted(model.point3D_ids()))}
-    points = np.array([model.point3D(point_id).xyz for point_id in rows]).reshape(-1, 3)
+    points = np.array([(point.xyz, point.color / 255) for point in map(model.point3D, rows)]).reshape(
+        -1, 2, 3
+    )
     shots = []
     for name, image in zip(names, images, strict=True):
         seen = [rows[p.point3D_id] for p in image.get_observation_points2D() if p.point3D_id in rows]
         point_ids = np.unique(np.array(seen, dtype=np.int64))
         shots.append(Shot(name, photos / name, _camera(image, source), _lens(image.camera), point_ids))
-    return Capture(source, tuple(shots), points)
+    return Capture(source, tuple(shots), points[:, 0], points[:, 1])
 
 
 def _open(path: Path) -> Any:

@@ -20,6 +20,10 @@ class Frame:
     origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
     unit: float = 1.0
 
+    @staticmethod
+    def around(points: Float[np.ndarray, "n 3"], depth: float) -> "Frame":
+        return Frame(tuple(np.median(points, axis=0).tolist()), depth)
+
     def points_from_input(self, points: Float[np.ndarray, "*n 3"]) -> Float[np.ndarray, "*n 3"]:
         return (points - self.origin) / self.unit
 

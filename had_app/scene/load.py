@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
+from had_app.config import Config, DataConfig
 from had_app.errors import UserError
-from had_app.scene.capture import Capture, Shot
+from had_app.scene.camera import Camera
+from had_app.scene.capture import Capture, Lens, Shot
 from had_app.scene.colmap import find_models, read_colmap
 from had_app.scene.frame import Frame
 from had_app.scene.photos import Photo, load_photo
 from had_app.scene.points import first_points
-from had_app.scene.splits import choose_split
+from had_app.scene.splits import Split, choose_split
 from had_app.scene.transforms import read_transforms
 from had_app.threads import THREADS
 
@@ -34,6 +36,9 @@ class Scene:
     """The test views. They are never opened for training."""
     unused: tuple[Shot, ...]
     """Every photo that does not train, test view or not."""
+    targets: tuple[Camera, ...]
+    """The cameras that the authors' novel poses walk towards."""
+    camera_radius: float
     points: Float[np.ndarray, "n 3"]
     colors: Float[np.ndarray, "n 3"]
     max_side: int
@@ -53,21 +58,29 @@ class Scene:
         return digest.hexdigest()
 
 
-def load_scene(folder: Path, *, max_side: int, train_views: int | None = None) -> Scene:
-    capture = read_capture(folder)
-    split = choose_split(folder, len(capture.shots), train_views)
-    shots, photos, notes = _open_photos([capture.shots[index] for index in split.train_ids], max_side)
-    if len(photos) < 2:
-        cause = notes[0] if notes else "Add more photos and solve their poses."
-        raise UserError(f"{capture.source} gives {len(photos)} usable photos, and 2 are needed. {cause}")
-    if not np.ptp([photo.camera.position for photo in photos], axis=0).any():
-        raise UserError(
-            f"All cameras in {capture.source} stand at one point, so depth cannot be recovered. "
-            "Move between photos, and solve the poses again."
-        )
+def open_scene(folder: Path, config: Config) -> Scene:
+    """The scene as a run with these settings sees it."""
+    return load_scene(folder, max_side=config.max_side, train_views=config.train_views, data=config.data)
 
-    points, colors, depth = first_points(capture.points, shots, photos)
-    frame = Frame(tuple(np.median(points, axis=0).tolist()), depth)
+
+def load_scene(
+    folder: Path, *, max_side: int, train_views: int | None = None, data: DataConfig | None = None
+) -> Scene:
+    data = data or DataConfig()
+    capture = read_capture(folder, data.photo_folder)
+    return make_scene(
+        folder, capture, choose_split(folder, len(capture.shots), train_views, data.split), max_side, data
+    )
+
+
+def make_scene(folder: Path, capture: Capture, split: Split, max_side: int, data: DataConfig) -> Scene:
+    shots, photos, notes = _open_photos([capture.shots[index] for index in split.train_ids], max_side)
+    _check_photos(photos, capture.source, notes)
+    points, colors, depth = first_points(
+        capture, [shot.point_ids for shot in shots], photos, whole_capture=data.whole_capture
+    )
+    frame = Frame.around(points, depth) if data.normalise else Frame()
+    radius = _radius([shot.camera for shot in (capture.shots if data.whole_capture else shots)])
     unused = {
         index: replace(shot, camera=frame.camera_from_input(shot.camera))
         for index, shot in enumerate(capture.shots)
@@ -81,6 +94,8 @@ def load_scene(folder: Path, *, max_side: int, train_views: int | None = None) -
         photos=tuple(replace(photo, camera=frame.camera_from_input(photo.camera)) for photo in photos),
         held_out=tuple(unused[index] for index in split.test_ids if index in unused),
         unused=tuple(unused.values()),
+        targets=tuple(frame.camera_from_input(capture.shots[index].camera) for index in split.target_ids),
+        camera_radius=radius / frame.unit,
         points=frame.points_from_input(points),
         colors=colors,
         max_side=max_side,
@@ -88,7 +103,24 @@ def load_scene(folder: Path, *, max_side: int, train_views: int | None = None) -
     )
 
 
-def read_capture(folder: Path) -> Capture:
+def scene_of_photos(source: Path, photos: Sequence[Photo], max_side: int) -> Scene:
+    """From posed photos that are already in memory. They have no points, so some are scattered."""
+    _check_photos(photos, source)
+    photos = [photo.shrunk_to(max_side) for photo in photos]
+    empty = Capture(source, (), np.empty((0, 3)))
+    points, colors, depth = first_points(empty, [None] * len(photos), photos, whole_capture=False)
+    frame = Frame.around(points, depth)
+    moved = tuple(replace(photo, camera=frame.camera_from_input(photo.camera)) for photo in photos)
+    radius = _radius([photo.camera for photo in moved])
+    return Scene(source, frame, moved, (), (), (), radius, frame.points_from_input(points), colors, max_side)
+
+
+def _radius(cameras: Sequence[Camera]) -> float:
+    positions = np.array([camera.position for camera in cameras])
+    return 1.1 * float(np.linalg.norm(positions - positions.mean(axis=0), axis=1).max())
+
+
+def read_capture(folder: Path, photo_folder: str) -> Capture:
     """Recognise the format and read the cameras, sorted by photo name."""
     if not folder.exists():
         raise UserError(f"{folder} does not exist. Give a folder that holds {_SCENE_LAYOUT}.")
@@ -96,27 +128,26 @@ def read_capture(folder: Path) -> Capture:
         raise UserError(f"{folder} is a file. Give the folder that holds {_SCENE_LAYOUT}.")
     models, transforms = find_models(folder), folder / "transforms.json"
     # With both at hand prefer COLMAP, which records what each photo sees, unless it cannot find the photos.
-    capture = read_colmap(folder, models) if models else None
+    capture = read_colmap(folder, models, photo_folder) if models else None
     if transforms.is_file() and not (capture and any(shot.path.is_file() for shot in capture.shots)):
         capture = read_transforms(transforms)
     if capture is None:
         state = "has no camera poses" if any(folder.iterdir()) else "is empty"
         raise UserError(f"{folder} {state}. A scene needs {_SCENE_LAYOUT}; COLMAP makes one from photos.")
     for shot in capture.shots:
-        _check_camera(shot, capture.source)
+        check_camera(shot.camera, shot.name, capture.source, shot.lens)
     return replace(capture, shots=tuple(sorted(capture.shots, key=lambda shot: shot.name)))
 
 
-def _check_camera(shot: Shot, source: Path) -> None:
-    camera = shot.camera
+def check_camera(camera: Camera, name: str, source: Path, lens: Lens | None = None) -> None:
     if not (
-        np.isfinite([*camera.to_array(), *(shot.lens.params if shot.lens else ())]).all()
+        np.isfinite([*camera.to_array(), *(lens.params if lens else ())]).all()
         and min(camera.fx, camera.fy, camera.width, camera.height) > 0
         and np.allclose(camera.rotation.T @ camera.rotation, np.eye(3), atol=1e-2)
         and np.linalg.det(camera.rotation) > 0
     ):
         raise UserError(
-            f"The camera of {shot.name} in {source} is not valid: it needs finite numbers, a positive size "
+            f"The camera of {name} in {source} is not valid: it needs finite numbers, a positive size "
             "and focal length, and a pure rotation. Remove that photo's entry or solve the poses again."
         )
 
@@ -132,3 +163,14 @@ def _open_photos(shots: Sequence[Shot], max_side: int) -> tuple[list[Shot], list
             except UserError as error:
                 notes.append(f"{error} It is left out.")
     return opened, photos, notes
+
+
+def _check_photos(photos: Sequence[Photo], source: Path, notes: Sequence[str] = ()) -> None:
+    if len(photos) < 2:
+        cause = notes[0] if notes else "Add more photos and solve their poses."
+        raise UserError(f"{source} gives {len(photos)} usable photos, and 2 are needed. {cause}")
+    if not np.ptp([photo.camera.position for photo in photos], axis=0).any():
+        raise UserError(
+            f"All cameras in {source} stand at one point, so depth cannot be recovered. "
+            "Move between photos, and solve the poses again."
+        )

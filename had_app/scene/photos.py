@@ -27,6 +27,11 @@ class Photo:
     def image(self) -> Float[Tensor, "3 h w"]:
         return from_bytes(self.pixels)
 
+    def shrunk_to(self, max_side: int) -> "Photo":
+        camera = self.camera.shrunk_to(max_side)
+        image = to_image(self.pixels).resize((camera.width, camera.height), Image.Resampling.LANCZOS)
+        return Photo(self.name, camera, from_image(image))
+
     def to(self, device: torch.device) -> "Photo":
         return replace(self, pixels=self.pixels.to(device))
 
@@ -39,20 +44,36 @@ def to_bytes(image: Float[Tensor, "*shape"]) -> UInt8[Tensor, "*shape"]:
     return image.clamp(0, 1).mul(255).round_().to(torch.uint8)
 
 
+def to_image(pixels: UInt8[Tensor, "3 h w"]) -> Image.Image:
+    return Image.fromarray(np.stack(list(pixels.cpu().numpy()), axis=-1))
+
+
+def from_image(image: Image.Image) -> UInt8[Tensor, "3 h w"]:
+    return torch.from_numpy(np.array(_to_rgb(image))).permute(2, 0, 1).contiguous()
+
+
+def resized(images: Float[Tensor, "k c old_h old_w"], camera: Camera) -> Float[Tensor, "k c h w"]:
+    """At the camera's size. Values are in 0..1."""
+    size = (camera.height, camera.width)
+    if images.shape[2:] == size:
+        return images
+    return torch.nn.functional.interpolate(images, size, mode="bicubic", antialias=True).clamp(0, 1)
+
+
 def load_photo(shot: Shot, max_side: int) -> Photo:
     # Undistortion blurs a little, so it runs at twice the final size where the file has that much.
     image = _open(shot, 2 * max_side)
     camera = shot.camera.resized(*image.size)
     if shot.lens is not None:
         image, camera = _undistort(shot, shot.lens, image)
-    camera = camera.shrunk_to(max_side)
+    photo = Photo(shot.name, camera, from_image(image)).shrunk_to(max_side)
+    camera = photo.camera
     if min(camera.width, camera.height) < MIN_SIDE:
         raise UserError(
             f"{shot.path} would be only {camera.width} x {camera.height} pixels, and both sides must be at "
             f"least {MIN_SIDE}. Use larger photos or raise --max-side."
         )
-    image = image.resize((camera.width, camera.height), Image.Resampling.LANCZOS)
-    return Photo(shot.name, camera, torch.from_numpy(np.array(image)).permute(2, 0, 1).contiguous())
+    return photo
 
 
 def _open(shot: Shot, max_side: int) -> Image.Image:
@@ -62,10 +83,10 @@ def _open(shot: Shot, max_side: int) -> Image.Image:
             scale = min(1.0, max_side / max(size))
             file.draft("RGB", (max(1, round(size[0] * scale)), max(1, round(size[1] * scale))))
             # Poses may have been solved with or without the EXIF rotation. The camera's shape tells which.
-            image = file.copy() if _fits(size, shot.camera) else ImageOps.exif_transpose(file)
+            image = file.copy() if fits(size, shot.camera) else ImageOps.exif_transpose(file)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise UserError(f"Cannot read the photo {shot.path} ({error}). Replace the file.") from error
-    if not _fits(image.size, shot.camera):
+    if not fits(image.size, shot.camera):
         raise UserError(
             f"{shot.path} is {size[0]} x {size[1]} but its camera is {shot.camera.width} x "
             f"{shot.camera.height}. Use the uncropped photos that the poses were solved from."
@@ -75,7 +96,7 @@ def _open(shot: Shot, max_side: int) -> Image.Image:
     return image
 
 
-def _fits(size: tuple[int, int], camera: Camera) -> bool:
+def fits(size: tuple[int, int], camera: Camera) -> bool:
     return abs(size[0] * camera.height / (size[1] * camera.width) - 1) < _ASPECT_TOLERANCE + 1 / min(size)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from had_app.scene.camera import Camera
-from had_app.scene.capture import Shot
+from had_app.scene.capture import Capture
 from had_app.scene.photos import Photo
 
 _MIN_POINTS = 100
@@ -14,20 +14,30 @@ _SCATTERED_POINTS = 2000
 
 
 def first_points(
-    points: Float[np.ndarray, "all 3"], shots: Sequence[Shot], photos: Sequence[Photo]
+    capture: Capture,
+    point_ids: Sequence[Int[np.ndarray, " _"] | None],
+    photos: Sequence[Photo],
+    *,
+    whole_capture: bool,
 ) -> tuple[Float[np.ndarray, "n 3"], Float[np.ndarray, "n 3"], float]:
-    """The points that two training photos see, their colours, and their typical depth from the cameras."""
+    """The points that two training photos see, their colours, and their typical depth from the cameras.
+
+    With `whole_capture`, one sighting is enough and the colours are the stored ones.
+    """
+    points = capture.points
     sightings = np.zeros(len(points))
     colors = np.zeros((len(points), 3))
     seen: list[tuple[Int[np.ndarray, " seen"], Float[np.ndarray, " seen"]]] = []
-    for shot, photo in zip(shots, photos, strict=True):
-        ids = np.arange(len(points)) if shot.point_ids is None else shot.point_ids
+    for listed, photo in zip(point_ids, photos, strict=True):
+        ids = np.arange(len(points)) if listed is None else listed
         pixels, depths, inside = photo.camera.project(points[ids])
         sightings[ids[inside]] += 1
-        colors[ids[inside]] += _colors_at(photo, pixels[inside])
+        colors[ids[inside]] += colors_at(photo, pixels[inside])
         seen.append((ids[inside], depths[inside]))
-    kept = sightings >= 2
+    kept = sightings >= (1 if whole_capture else 2)
     points, colors = points[kept], colors[kept] / sightings[kept, None]
+    if whole_capture and capture.colors is not None:
+        colors = capture.colors[kept]
     if len(points) >= _MIN_POINTS:
         return points, colors, float(np.median(np.concatenate([depths[kept[ids]] for ids, depths in seen])))
 
@@ -37,7 +47,7 @@ def first_points(
     return np.concatenate([points, more_points]), np.concatenate([colors, more_colors]), depth
 
 
-def _colors_at(photo: Photo, pixels: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "n 3"]:
+def colors_at(photo: Photo, pixels: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "n 3"]:
     columns, rows = pixels.astype(int).T
     return photo.pixels.numpy()[:, rows, columns].T / 255
 
@@ -62,5 +72,5 @@ def _scatter(
     for photo in photos:
         pixels = random.random((count, 2)) * (photo.camera.width, photo.camera.height)
         points.append(photo.camera.unproject(pixels, depth * random.uniform(0.7, 1.5, count)))
-        colors.append(_colors_at(photo, pixels))
+        colors.append(colors_at(photo, pixels))
     return np.concatenate(points), np.concatenate(colors)

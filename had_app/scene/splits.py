@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -16,37 +17,49 @@ _MIN_TEST_VIEWS = 5
 class Split:
     train_ids: list[int]
     test_ids: list[int]
+    target_ids: list[int]
+    """Spare cameras, in neither list, that the authors' novel poses walk towards."""
 
 
-def choose_split(folder: Path, count: int, train_views: int | None) -> Split:
+def choose_split(
+    folder: Path, count: int, train_views: int | None, rule: Literal["spread", "dl3dv"] = "spread"
+) -> Split:
     everything = list(range(count))
     if train_views is None:
-        return Split(everything, [])
+        return Split(everything, [], [])
     if train_views > count:
         raise UserError(f"{folder} has only {count} posed photos. Pass --train-views {count} or fewer.")
     listed = folder / f"train_test_split_{train_views}.json"
     if listed.is_file():
         return _read(listed, count, train_views)
+    if rule == "dl3dv":
+        train = everything[:: count // train_views][:train_views]
+        test = _others(count, train)[::4]
+        return Split(train, test, _others(count, train + test)[::2])
     test = everything[::_TEST_EVERY]
     pool = [index for index in everything if index % _TEST_EVERY]
     if len(pool) < train_views:
         test, pool = [], everything
     train = [pool[place] for place in np.linspace(0, len(pool) - 1, train_views).round().astype(int)]
     if len(test) < _MIN_TEST_VIEWS:
-        test = sorted(set(everything) - set(train))
-    return Split(train, test)
+        test = _others(count, train)
+    return Split(train, test, _others(count, train + test))
+
+
+def _others(count: int, taken: list[int]) -> list[int]:
+    return sorted(set(range(count)) - set(taken))
 
 
 def _read(path: Path, count: int, train_views: int) -> Split:
     remedy = f"It needs train_ids and test_ids: two lists of different numbers from 0 to {count - 1}."
     try:
         document = json.loads(path.read_bytes())
-        split = Split(sorted(document["train_ids"]), sorted(document["test_ids"]))
+        train, test = sorted(document["train_ids"]), sorted(document["test_ids"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"Cannot read {path} ({error}). {remedy}") from error
-    ids = split.train_ids + split.test_ids
+    ids = train + test
     if not all(type(index) is int and 0 <= index < count for index in ids) or len(set(ids)) < len(ids):
         raise UserError(f"{path} repeats a photo or lists one that the scene does not have. {remedy}")
-    if len(split.train_ids) != train_views:
-        raise UserError(f"{path} lists {len(split.train_ids)} train_ids. Rename it, or list {train_views}.")
-    return split
+    if len(train) != train_views:
+        raise UserError(f"{path} lists {len(train)} train_ids. Rename it, or list {train_views}.")
+    return Split(train, test, _others(count, ids))

@@ -20,7 +20,7 @@ def read_transforms(path: Path) -> Capture:
     try:
         document = json.loads(path.read_bytes())
         # A frame's own intrinsics override the file's.
-        shots = tuple(_shot(path, document | frame) for frame in document["frames"])
+        shots = tuple(read_frame(path, document | frame) for frame in document["frames"])
         cloud = document.get("ply_file_path")
         points = _points(path.parent / cloud.replace("\\", "/")) if cloud else np.empty((0, 3))
     except KeyError as error:
@@ -30,7 +30,7 @@ def read_transforms(path: Path) -> Capture:
     return Capture(path, shots, points)
 
 
-def _shot(path: Path, frame: dict[str, Any]) -> Shot:
+def read_frame(path: Path, frame: dict[str, Any]) -> Shot:
     name = frame["file_path"].replace("\\", "/").removeprefix("./")
     matrix = np.array(frame["transform_matrix"], dtype=np.float64)
     if matrix.shape not in ((4, 4), (3, 4)):

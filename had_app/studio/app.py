@@ -48,7 +48,9 @@ class StudioApp:
         server.initial_camera.fov = max(start.vertical_fov, _SMALLEST_FOV)
         server.initial_camera.near = 0.02
         self._inspector = (
-            Inspector(server, trainer.round_steps, start.height > start.width) if poses else None
+            Inspector(server, trainer.config.mask, trainer.round_steps, start.height > start.width)
+            if poses
+            else None
         )
         if poses:
             self._cameras.select(poses.index(start))

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 import viser
-from PIL import Image
 
-from had_app.scene.photos import Photo
+from had_app.scene.photos import Photo, to_image
 from had_app.studio.inbox import Inbox
 from had_app.studio.poses import add_frustum, place, posed_like, stand_behind
 from had_app.training.messages import MovePose, PoseChanged
@@ -93,6 +92,6 @@ class CamerasPanel:
 
 
 def _thumbnail(photo: Photo) -> np.ndarray:
-    image = Image.fromarray(photo.pixels.permute(1, 2, 0).numpy())
+    image = to_image(photo.pixels)
     image.thumbnail((128, 128))
     return np.asarray(image)

@@ -2,14 +2,17 @@
 
 import viser
 
+from had_app.config import MaskConfig
 from had_app.studio import pictures
 from had_app.training.messages import PoseChanged
 from had_app.training.novel import NovelView
 
 
 class Inspector:
-    def __init__(self, server: viser.ViserServer, round_steps: list[int], portrait: bool) -> None:
-        self._round_steps = round_steps
+    def __init__(
+        self, server: viser.ViserServer, mask: MaskConfig, round_steps: list[int], portrait: bool
+    ) -> None:
+        self._mask, self._round_steps = mask, round_steps
         self._shown: tuple[PoseChanged | None, float | None] = (None, None)
         panel = server.gui.add_panel()
         with panel.add_tab("Novel view"):
@@ -28,7 +31,7 @@ class Inspector:
             self._result.content = self._candidates.content = self._legend.content = ""
             return
         if pose is not shown_pose or threshold != shown_threshold:
-            self._result.content = _result(view, threshold)
+            self._result.content = _result(view, threshold, self._mask)
             self._legend.content = "" if view.scores is None else pictures.legend(1 - threshold)
         if pose is not shown_pose:
             self._candidates.content = _candidates(view)
@@ -43,13 +46,13 @@ class Inspector:
         return "no view. Drag it to where it faces the scene."
 
 
-def _result(view: NovelView, threshold: float) -> str:
-    keep = view.keep(threshold)
-    masked = 1 - keep.float().mean().item()
+def _result(view: NovelView, threshold: float, mask: MaskConfig) -> str:
+    keep = view.keep(threshold, mask)
+    masked = 1 - keep.mean().item()
     return pictures.row(
         [
             pictures.photo(view.render, "Render"),
-            pictures.photo(view.fused, "Fused"),
+            pictures.photo(view.fused(mask).pixels, "Fused"),
             pictures.mask(keep, "Mask", f"{masked:.0%} masked"),
         ]
     )

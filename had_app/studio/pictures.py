@@ -5,36 +5,32 @@ import io
 from collections.abc import Iterable
 from html import escape
 
-import torch
-from jaxtyping import Bool, Float, UInt8
-from nerfview import apply_float_colormap
+from jaxtyping import Float, UInt8
 from PIL import Image
 from torch import Tensor
 
-from had_app.scene.photos import to_bytes
+from had_app.scene.photos import to_bytes, to_image
+from had_app.training import heat
+from had_app.training.heat import HEAT_MAX
 
-HEAT_MAX = 0.25
-"""The score at the top of every heatmap's scale."""
 _MAX_SIDE = 640
-_PALETTE = to_bytes(apply_float_colormap(torch.linspace(0, 1, 256)[:, None], "inferno")).numpy()
 
 
 def photo(pixels: UInt8[Tensor, "3 h w"], caption: str, note: str = "") -> str:
-    return _figure(Image.fromarray(pixels.permute(1, 2, 0).numpy()), "jpeg", caption, note)
+    return _figure(to_image(pixels), "jpeg", caption, note)
 
 
 def heatmap(scores: Float[Tensor, "h w"], caption: str, note: str = "") -> str:
-    colors = _PALETTE[to_bytes(scores.float() / HEAT_MAX).numpy()]
-    return _figure(Image.fromarray(colors), "jpeg", caption, note)
+    return _figure(heat.heatmap(scores), "jpeg", caption, note)
 
 
-def mask(keep: Bool[Tensor, "h w"], caption: str, note: str = "") -> str:
-    return _figure(Image.fromarray(keep.numpy()), "png", caption, note)
+def mask(keep: Float[Tensor, "h w"], caption: str, note: str = "") -> str:
+    return _figure(Image.fromarray(to_bytes(keep).numpy()), "png", caption, note)
 
 
 def legend(masked_from: float) -> str:
     """The heatmaps' scale, with a mark at the score from which pixels are masked."""
-    stops = ", ".join(f"rgb({r} {g} {b})" for r, g, b in _PALETTE[::15])
+    stops = ", ".join(f"rgb({r} {g} {b})" for r, g, b in heat.palette()[::15])
     place = 100 * min(masked_from / HEAT_MAX, 1)
     return (
         '<div style="padding:2px 12px 8px;font-size:11px">'
@@ -57,7 +53,9 @@ def paragraph(text: str) -> str:
 
 
 def _figure(image: Image.Image, kind: str, caption: str, note: str) -> str:
-    image.thumbnail((_MAX_SIDE, _MAX_SIDE))
+    image.thumbnail(
+        (_MAX_SIDE, _MAX_SIDE), Image.Resampling.NEAREST if kind == "png" else Image.Resampling.BICUBIC
+    )
     file = io.BytesIO()
     image.save(file, kind, quality=90)
     source = f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -7,22 +7,28 @@ import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float, UInt8
+from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from had_app.config import Config
+from had_app.multiview.query import Queries
+from had_app.multiview.seeding import seed_points
 from had_app.raster.render import render
 from had_app.scene.camera import Camera
 from had_app.scene.load import Scene
-from had_app.scene.photos import from_bytes
+from had_app.scene.photos import from_bytes, to_bytes
 from had_app.splats import mcmc
+from had_app.splats.backdrop import make_backdrop
 from had_app.splats.optimiser import Optimiser
 from had_app.splats.splats import Splats, splats_from_points
+from had_app.threads import torch_threads
 from had_app.training.loss import photometric_loss
+from had_app.training.schedule import stage_steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,72 +37,125 @@ class Target:
 
     camera: Camera
     pixels: UInt8[Tensor, "3 h w"]
-    keep: Bool[Tensor, "h w"] | None = None
+    keep: Float[Tensor, "h w"] | None = None
+
+
+class _Term(NamedTuple):
+    target: Target
+    weight: float
+    ssim_share: float
 
 
 class Fit:
-    def __init__(self, config: Config, optimiser: Optimiser, step: int = 0) -> None:
+    def __init__(
+        self, scene: Scene, config: Config, optimiser: Optimiser, backdrop: Splats | None, step: int = 0
+    ) -> None:
         self.config = config
         self.optimiser = optimiser
+        self.backdrop = backdrop
         self.step = step
         """Steps taken so far."""
+        self.photos = [photo.to(optimiser.splats.device) for photo in scene.photos]
+        self._targets = [Target(photo.camera, photo.pixels) for photo in self.photos]
+        self._rates = dataclasses.asdict(config.rates)
+        if config.rates.means_unit == "camera_radius":
+            self._rates["means"] *= scene.camera_radius
+        self._behind: WeakKeyDictionary[Camera, UInt8[Tensor, "3 h w"]] = WeakKeyDictionary()
         self._generator = torch.Generator(optimiser.splats.device)
 
     @classmethod
     def start(cls, scene: Scene, config: Config, device: torch.device) -> Self:
-        rows = np.sort(np.random.default_rng(config.seed).permutation(len(scene.points))[: config.max_splats])
+        points, colors = seed_points(scene, int(config.splats.stereo * config.max_splats))
+        backdrop = make_backdrop(scene, config, device)
+        shuffled = np.random.default_rng(config.seed).permutation(len(points))
+        rows = np.sort(shuffled[: _budget(config, backdrop)])
         splats = splats_from_points(
-            scene.points[rows],
-            scene.colors[rows],
+            points[rows],
+            colors[rows],
             sh_degree=config.splats.sh_degree,
             opacity=config.splats.first_opacity,
             scale=config.splats.first_scale,
         )
-        return cls(config, Optimiser.start(splats.to(device)))
+        return cls(scene, config, Optimiser.start(splats.to(device)), backdrop)
 
     @property
     def splats(self) -> Splats:
         """The live parameters, which the next step changes."""
         return self.optimiser.splats
 
-    def advance(self, photos: Sequence[Target], novel: Sequence[Target] = ()) -> Float[Tensor, ""]:
-        """Take one step on a photo or a novel view, and return its photometric loss."""
-        config = self.config
+    def queries(self) -> Queries:
+        """Valid until the next step."""
+        return Queries(self.splats, self.photos, self.backdrop)
+
+    def advance_to(self, step: int) -> None:
+        """Train on the photos alone."""
+        with torch_threads(1):
+            while self.step < step:
+                self.advance()
+
+    def advance(self, novel: Sequence[Target] = ()) -> Float[Tensor, ""]:
+        """Take one step, and return its photometric loss, unweighted."""
+        config, settings = self.config, self.config.loss
         random = np.random.default_rng([config.seed, self.step])
         self._generator.manual_seed(int(random.integers(2**62)))
-        is_novel = bool(novel) and random.random() < config.loss.novel_share
-        targets, weight = (novel, config.loss.novel_weight) if is_novel else (photos, 1.0)
-        epoch, place = divmod(self.step, len(targets))
-        target = targets[np.random.default_rng([config.seed, epoch, 1]).permutation(len(targets))[place]]
+        terms = [_Term(self._next_of(self._targets), settings.photo_weight, settings.ssim_share)]
+        if novel and (settings.pairing == "sum" or random.random() < settings.novel_share):
+            term = _Term(self._next_of(novel), settings.novel_weight, settings.novel_ssim_share)
+            terms = [*terms, term] if settings.pairing == "sum" else [term]
 
-        loss, gradients = self._differentiate(target, weight)
-        rates = dataclasses.asdict(config.rates)
-        rates["means"] *= config.rates.means_decay ** (self.step / config.steps)
+        loss, gradients = self._differentiate(terms)
+        stage = stage_steps(config, self.step)
+        decay = config.rates.means_decay ** ((self.step - stage.start) / len(stage))
+        means_rate = self._rates["means"] * decay
         self.step += 1
-        self.optimiser.update(gradients, rates, self.step)
-        self._densify(rates["means"])
+        self.optimiser.update(gradients, self._rates | {"means": means_rate}, self.step)
+        self._densify(stage, means_rate)
         return loss
 
-    def _differentiate(self, target: Target, weight: float) -> tuple[Float[Tensor, ""], Splats]:
-        config = self.config
+    def _next_of(self, targets: Sequence[Target]) -> Target:
+        epoch, place = divmod(self.step, len(targets))
+        return targets[np.random.default_rng([self.config.seed, epoch, 1]).permutation(len(targets))[place]]
+
+    def _differentiate(self, terms: Sequence[_Term]) -> tuple[Float[Tensor, ""], Splats]:
+        config, settings = self.config, self.config.loss
         splats = self.splats.map(lambda tensor: tensor.detach().requires_grad_())
         degree = int(self.step / max(1.0, config.splats.sh_every * config.steps))
-        image = render(splats, target.camera, sh_degree=degree).color
-        loss = photometric_loss(
-            image, from_bytes(target.pixels), ssim_share=config.loss.ssim_share, keep=target.keep
-        )
-        penalty = config.loss.opacity_penalty * splats.opacity_logits.sigmoid().mean()
-        penalty = penalty + config.loss.scale_penalty * splats.log_scales.exp().mean()
-        gradients = torch.autograd.grad(weight * (loss + penalty), list(splats.tensors().values()))
-        return loss.detach(), Splats(*gradients)
+        penalty = settings.opacity_penalty * splats.opacity_logits.sigmoid().mean()
+        penalty = penalty + settings.scale_penalty * splats.log_scales.exp().mean()
+        objective, losses = terms[0].weight * penalty, []
+        for target, weight, ssim_share in terms:
+            loss = photometric_loss(
+                self._draw(splats, target.camera, degree),
+                from_bytes(target.pixels),
+                ssim_share=ssim_share,
+                padding=settings.ssim_padding,
+                keep=target.keep,
+            )
+            objective = objective + weight * loss
+            losses.append(loss.detach())
+        gradients = torch.autograd.grad(objective, list(splats.tensors().values()))
+        return sum(losses[1:], losses[0]), Splats(*gradients)
 
-    def _densify(self, means_rate: float) -> None:
-        settings, progress = self.config.mcmc, self.step / self.config.steps
+    def _draw(self, splats: Splats, camera: Camera, sh_degree: int) -> Float[Tensor, "3 h w"]:
+        picture = render(splats, camera, sh_degree=sh_degree)
+        if self.backdrop is None:
+            return picture.color
+        if camera not in self._behind:
+            self._behind[camera] = to_bytes(render(self.backdrop, camera).color)
+        return picture.over(from_bytes(self._behind[camera]))
+
+    def _densify(self, stage: range, means_rate: float) -> None:
+        settings, progress = self.config.mcmc, (self.step - stage.start) / len(stage)
+        most = _budget(self.config, self.backdrop)
         if self.step % settings.every == 0 and settings.start < progress < settings.stop:
-            refinements = max(1.0, (settings.full_by - progress) * self.config.steps / settings.every + 1)
-            growth = max(settings.growth, (self.config.max_splats / len(self.splats)) ** (1 / refinements))
-            count = min(self.config.max_splats, math.ceil(len(self.splats) * growth))
+            refinements = max(1.0, (settings.full_by - progress) * len(stage) / settings.every + 1)
+            growth = max(settings.growth, (most / len(self.splats)) ** (1 / refinements))
+            count = min(most, math.ceil(len(self.splats) * growth))
             mcmc.refine(self.optimiser, count, settings.min_opacity, self._generator)
         if self.step % settings.noise_every == 0:
             strength = settings.noise * means_rate * math.sqrt(settings.noise_every)
             mcmc.add_noise(self.splats, strength, settings.min_opacity, self._generator)
+
+
+def _budget(config: Config, backdrop: Splats | None) -> int:
+    return config.max_splats - len(backdrop or ())

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from had_app.config import Config
 from had_app.errors import UserError
-from had_app.multiview.query import Queries
+from had_app.multiview.query import Queries, Query, Reference
 from had_app.priors.interface import build_prior
+from had_app.published.memory import LargeModel
 from had_app.scene.camera import Camera
-from had_app.scene.photos import Photo, from_bytes, to_bytes
-from had_app.scorers.interface import build_scorer
-from had_app.splats.splats import Splats
+from had_app.scene.photos import from_bytes, to_bytes
+from had_app.scorers.interface import Scorer, build_scorer
 from had_app.training.novel import NovelView
 
 _MIN_COVERAGE = 0.05
@@ -21,43 +22,68 @@ _MIN_COVERAGE = 0.05
 
 
 class ViewGenerator:
-    def __init__(self, config: Config, photos: Sequence[Photo], device: torch.device) -> None:
+    def __init__(self, config: Config, device: torch.device) -> None:
         self._config = config
-        self._photos = photos
-        self._prior = build_prior(config.prior, device)
-        self._scorer = build_scorer(config.scorer, device) if self._prior else None
-        self._queries: tuple[int, Queries] | None = None
+        self._prior = build_prior(config, device)
+        self._scorer = build_scorer(config, device) if self._prior else None
 
     @property
     def enabled(self) -> bool:
         return self._prior is not None
 
+    def generate(self, queries: Queries, step: int, camera: Camera) -> NovelView | None:
+        """The view at `camera`, or None if it faces nothing."""
+        models: tuple[object, ...] = self._prior, self._scorer
+        large = [model for model in models if isinstance(model, LargeModel)]
+        try:
+            return self._generate(queries, step, camera)
+        except torch.OutOfMemoryError:
+            if all(model.frugal for model in large):
+                raise
+        # Outside the handler, because its traceback keeps the failed attempt's tensors alive.
+        for model in large:
+            model.become_frugal()
+        return self._generate(queries, step, camera)
+
     @torch.no_grad()
-    def generate(self, splats: Splats, step: int, camera: Camera) -> NovelView | None:
-        """The view at `camera`, or None if it faces nothing. `splats` may only change when `step` does."""
+    def _generate(self, queries: Queries, step: int, camera: Camera) -> NovelView | None:
         assert self._prior is not None
-        if self._queries is None or self._queries[0] != step:
-            self._queries = step, Queries(splats, self._photos)
         count = self._config.candidates if self._scorer else 1
-        query = self._queries[1].at(camera, count)
+        query = queries.at(camera, 2 * count if self._config.rounds.references == "sampled" else count)
         if query.alpha.mean() < _MIN_COVERAGE:
             return None
-        references = query.references[:count]
-        size = (camera.height, camera.width)
+        references = self._choose(query, count, step)
         repairs = self._prior.repair(query, references)
-        candidates = to_bytes(_checked(repairs, (len(references), 3, *size), f"prior {self._config.prior}"))
-        scores = None
-        if self._scorer:
-            scores = self._scorer.score(query, from_bytes(candidates))
-            scores = _checked(scores, (len(references), *size), f"scorer {self._config.scorer}")
-            scores = scores.clamp(0, 1).half().cpu()
+        shape = (len(references), 3, camera.height, camera.width)
+        candidates = to_bytes(_checked(repairs, shape, f"prior {self._config.prior}"))
+        scores = (
+            checked_scores(self._scorer, self._config.scorer, query, candidates) if self._scorer else None
+        )
         names = tuple(reference.photo.name for reference in references)
-        return NovelView(camera, step, names, to_bytes(query.color).cpu(), candidates.cpu(), scores)
+        render, alpha = to_bytes(query.color).cpu(), to_bytes(query.alpha).cpu()
+        return NovelView(camera, step, names, render, alpha, candidates.cpu(), scores)
+
+    def _choose(self, query: Query, count: int, step: int) -> Sequence[Reference]:
+        if self._config.rounds.references == "nearest":
+            return query.references[:count]
+        pool = query.references[: 2 * count]
+        random = np.random.default_rng([self._config.seed, step, *query.camera.to_array().view(np.uint32)])
+        return [pool[index] for index in sorted(random.permutation(len(pool))[:count])]
+
+
+def checked_scores(
+    scorer: Scorer, name: str, query: Query, candidates: UInt8[Tensor, "k 3 h w"]
+) -> Float[Tensor, "k h w"]:
+    """As they are stored: in half precision, on the CPU."""
+    scores = scorer.score(query, from_bytes(candidates))
+    return _checked(scores, candidates[:, 0].shape, f"scorer {name}").clamp(0, 1).half().cpu()
 
 
 def _checked(values: Float[Tensor, "..."], shape: tuple[int, ...], source: str) -> Float[Tensor, "..."]:
     if values.shape != shape:
-        raise UserError(f"The {source} returned the shape {tuple(values.shape)}. It must return {shape}.")
+        raise UserError(
+            f"The {source} returned the shape {tuple(values.shape)}. It must return {tuple(shape)}."
+        )
     if not values.isfinite().all():
         raise UserError(f"The {source} returned values that are not finite. Mend it or choose another.")
     return values

@@ -24,8 +24,13 @@ _STRIP = 32
 class FusedLoss(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, image: Float[Tensor, "3 h w"], target: Float[Tensor, "3 h w"], ssim_share: float
+        ctx: Any,
+        image: Float[Tensor, "3 h w"],
+        target: Float[Tensor, "3 h w"],
+        ssim_share: float,
+        margin: int,
     ) -> Float[Tensor, ""]:
+        """Windows centred within `margin` pixels of the edge do not count."""
         _, height, width = image.shape
         # The image, the target, and SSIM's derivatives by the window's mean, mean square and mean product.
         planes = np.empty((5, 3, height + 2 * RADIUS, -(-width // LANES) * LANES), np.float32)
@@ -33,17 +38,18 @@ class FusedLoss(torch.autograd.Function):
         planes[0, :, RADIUS:-RADIUS, :width] = image.detach().numpy()
         planes[1, :, RADIUS:-RADIUS, :width] = target.numpy()
         sums, gradient = np.empty((2, 3, height)), np.empty((3, height, width), np.float32)
-        l1_weight, ssim_weight = (1 - ssim_share) / image.numel(), ssim_share / image.numel()
+        l1_weight = (1 - ssim_share) / image.numel()
+        ssim_weight = ssim_share / (3 * (height - 2 * margin) * (width - 2 * margin))
         strips = 3 * -(-height // _STRIP)
-        run_parallel(_compare, strips, planes, width, sums)
+        run_parallel(_compare, strips, planes, width, margin, sums)
         run_parallel(_spread, strips, planes, l1_weight, ssim_weight, gradient)
         ctx.gradient = torch.from_numpy(gradient)
         loss = l1_weight * sums[0].sum() + ssim_share - ssim_weight * sums[1].sum()
         return torch.tensor(loss, dtype=torch.float32)
 
     @staticmethod
-    def backward(ctx: Any, upstream: Float[Tensor, ""]) -> tuple[Float[Tensor, "3 h w"], None, None]:
-        return ctx.gradient * upstream, None, None
+    def backward(ctx: Any, upstream: Float[Tensor, ""]) -> tuple[Float[Tensor, "3 h w"], None, None, None]:
+        return ctx.gradient * upstream, None, None, None
 
 
 @inlined
@@ -61,6 +67,7 @@ def _compare(
     workers: int,
     planes: Float32[np.ndarray, "5 3 rows columns"],
     width: int,
+    margin: int,
     sums: Float64[np.ndarray, "2 3 h"],
 ) -> None:
     """Sum each row's absolute error and SSIM, and fill the three derivative planes."""
@@ -86,13 +93,15 @@ def _compare(
                 store(lines, 2 * line + RADIUS + x, squares)
                 store(lines, 3 * line + RADIUS + x, product)
             errors = similarities = simd.full(0)
+            reach = simd.full(width / 2 - margin if margin <= y < height - margin else 0)
             for x in range(0, columns, LANES):
                 mean_a, mean_b = _blur(lines, x, 1), _blur(lines, line + x, 1)
                 squares, product = _blur(lines, 2 * line + x, 1), _blur(lines, 3 * line + x, 1)
                 mean_product, mean_squares = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
                 bright_top, bright_bottom = 2 * mean_product + C1, mean_squares + C1
                 detail_top, detail_bottom = 2 * (product - mean_product) + C2, squares - mean_squares + C2
-                scale = simd.where(simd.full(width) > simd.ramp(x), 1 / (bright_bottom * detail_bottom), 0)
+                counts = reach > simd.absolute(simd.ramp(x + (1 - width) / 2))
+                scale = simd.where(counts, 1 / (bright_bottom * detail_bottom), 0)
                 similarity = bright_top * detail_top * scale
                 by_mean = mean_b * (detail_top - bright_top)
                 by_mean -= similarity * mean_a * (detail_bottom - bright_bottom)

@@ -1,14 +1,17 @@
 """Scores on held-out photos: the render over black, clamped, against the undistorted photo."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
 import torch
+from jaxtyping import Float
+from torch import Tensor
 
-from had_app.raster.render import render
+from had_app.config import SsimPadding
+from had_app.scene.camera import Camera
 from had_app.scene.photos import Photo
-from had_app.splats.splats import Splats
+from had_app.training.lpips import Lpips
 from had_app.training.ssim import ssim
 
 
@@ -16,6 +19,14 @@ from had_app.training.ssim import ssim
 class Quality:
     psnr: float
     ssim: float
+    lpips: float | None = None
+
+    @staticmethod
+    def mean(qualities: Iterable["Quality"]) -> "Quality":
+        psnrs, ssims, distances = zip(
+            *((each.psnr, each.ssim, each.lpips) for each in qualities), strict=True
+        )
+        return Quality(fmean(psnrs), fmean(ssims), None if None in distances else fmean(distances))
 
 
 @dataclass(frozen=True)
@@ -25,11 +36,18 @@ class Evaluation:
 
 
 @torch.no_grad()
-def evaluate(splats: Splats, photos: Iterable[Photo]) -> Evaluation:
+def evaluate(
+    draw: Callable[[Camera], Float[Tensor, "3 h w"]],
+    photos: Iterable[Photo],
+    padding: SsimPadding = "zero",
+    lpips: Lpips | None = None,
+) -> Evaluation:
     scores = {}
     for photo in photos:
-        image, truth = render(splats, photo.camera).color.clamp(0, 1), photo.to(splats.device).image
-        squared_error = (image - truth).square().mean().clamp_min(1e-10)
-        scores[photo.name] = Quality(-10 * squared_error.log10().item(), ssim(image, truth).item())
-    mean = Quality(fmean(each.psnr for each in scores.values()), fmean(each.ssim for each in scores.values()))
-    return Evaluation(mean, scores)
+        image = draw(photo.camera)
+        truth = photo.to(image.device).image
+        psnr = -10 * (image - truth).square().mean().clamp_min(1e-10).log10().item()
+        scores[photo.name] = Quality(
+            psnr, ssim(image, truth, padding).item(), lpips(image, truth) if lpips else None
+        )
+    return Evaluation(Quality.mean(scores.values()), scores)

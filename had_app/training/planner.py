@@ -11,7 +11,7 @@ from jaxtyping import Float
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.transform import Rotation
 
-from had_app.scene.camera import Camera, pose_distance
+from had_app.scene.camera import Camera, pose_distance, turned_towards
 
 _GOLDEN = (5**0.5 - 1) / 2
 _NEIGHBOURS = 2
@@ -31,27 +31,32 @@ def plan_poses(cameras: Sequence[Camera], count: int, *, spread: float, seed: in
         along = (index - siblings[0] + 1) / (len(siblings) + 1)
         angle = 2 * np.pi * (phase + index * _GOLDEN)
         aside = spread * np.array([np.cos(angle), np.sin(angle), 0.0])
-        poses.append(_between(cameras[paths[path][0]], cameras[paths[path][1]], along, aside))
+        poses.append(between(cameras[paths[path][0]], cameras[paths[path][1]], along, aside))
     return poses
+
+
+def pose_distances(cameras: Sequence[Camera]) -> Float[np.ndarray, "n n"]:
+    """As a graph, in which 0 means no edge, so even identical cameras are a little apart."""
+    distances = np.array([[pose_distance(a, b) for b in cameras] for a in cameras]) + 1e-6
+    np.fill_diagonal(distances, 0)
+    return distances
 
 
 def _paths(cameras: Sequence[Camera]) -> tuple[list[tuple[int, int]], Float[np.ndarray, " paths"]]:
     """Each camera's nearest neighbours, and a spanning tree so that clusters of photos are joined too."""
-    distances = np.array([[pose_distance(a, b) for b in cameras] for a in cameras]) + 1e-6
-    np.fill_diagonal(distances, 0)
+    distances = pose_distances(cameras)
     pairs = set(zip(*minimum_spanning_tree(distances).nonzero(), strict=True))
     pairs |= {(a, b) for a, row in enumerate(distances) for b in np.argsort(row)[1 : 1 + _NEIGHBOURS]}
     paths = sorted({(int(min(pair)), int(max(pair))) for pair in pairs})
     return paths, np.array([distances[path] for path in paths])
 
 
-def _between(a: Camera, b: Camera, along: float, aside: Float[np.ndarray, "3"]) -> Camera:
+def between(a: Camera, b: Camera, along: float, aside: Float[np.ndarray, "3"]) -> Camera:
     """The pose `along` the way from a to b, moved `aside` in its own axes by a share of their distance."""
     baseline, turn = b.position - a.position, b.forward - a.forward
     # The depth at which the two axes come closest.
     pivot = float(np.clip(-(baseline @ turn) / max(turn @ turn, 1e-12), 0, _MAX_PIVOT))
-    start = Rotation.from_matrix(a.rotation)
-    rotation = start * (start.inv() * Rotation.from_matrix(b.rotation)) ** along
+    rotation = Rotation.from_matrix(turned_towards(a, b, along))
     target = a.position + along * baseline + pivot * (a.forward + along * turn)
     position = target - pivot * rotation.apply((0, 0, 1))
 

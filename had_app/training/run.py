@@ -13,9 +13,11 @@ from had_app.config import Config
 from had_app.errors import UserError
 from had_app.files import write_atomically
 from had_app.presets import load_preset, read_toml, to_toml
-from had_app.scene.load import Scene, load_scene
+from had_app.scene.load import Scene, open_scene
 from had_app.splats.ply import encode_ply, read_ply
 from had_app.training.checkpoint import State, read_checkpoint, write_checkpoint
+from had_app.training.drawing import Draw, plain, repaired
+from had_app.training.lpips import Lpips
 from had_app.training.metrics import Evaluation, evaluate
 
 
@@ -64,7 +66,7 @@ class Run:
 
     def scene(self) -> Scene:
         config = self.config()
-        return load_scene(self.scene_folder(), max_side=config.max_side, train_views=config.train_views)
+        return open_scene(self.scene_folder(), config)
 
     def state(self, device: torch.device, scene: Scene | None = None) -> State:
         """The saved state. If a scene is given, it must be the one that was trained."""
@@ -102,32 +104,42 @@ class Run:
     def save(self, state: State, config: Config, scene: Path) -> None:
         write_checkpoint(self.checkpoint, state)
         write_atomically(self.settings, to_toml(config, scene).encode())
-        write_atomically(self.ply, encode_ply(state.optimiser.splats, state.record.frame))
+        write_atomically(self.ply, encode_ply(state.all_splats(), state.record.frame))
 
     def save_metrics(self, state: State, evaluation: Evaluation | None) -> None:
         metrics = {
             "step": state.record.step,
-            "splats": len(state.optimiser.splats),
+            "splats": state.count,
             "seconds": round(state.record.seconds, 1),
             "held_out": asdict(evaluation) if evaluation else None,
         }
         write_atomically(self.metrics, json.dumps(metrics, indent=2).encode())
 
-    def evaluate(self, device: torch.device) -> Evaluation:
-        """Score `splats.ply`, which is what the user takes away, on the held-out photos."""
+    def drawing(self, scene: Scene, device: torch.device, repair: Config | None = None) -> Draw:
+        """Pictures of `splats.ply`, which is what users take away. `repair` names a prior for them."""
+        state = self.state(device, scene)  # In another scene, photos that trained might count as held out.
+        if repair:
+            return repaired(state.queries(scene.photos), repair, device)
+        return plain(read_ply(self.ply, scene.frame).to(device))
+
+    def test_scene(self) -> Scene:
         scene = self.scene()
         if not scene.held_out:
             raise UserError(
                 f"{self.folder} has no held-out photos. Train with --train-views N to hold some out."
             )
-        # Were the scene different, photos that trained might now count as held out.
-        self.state(torch.device("cpu"), scene)
-        return evaluate(read_ply(self.ply, scene.frame).to(device), scene.held_out_photos())
+        return scene
+
+    def evaluate(
+        self, scene: Scene, device: torch.device, *, lpips: Lpips | None = None, repair: Config | None = None
+    ) -> Evaluation:
+        draw = self.drawing(scene, device, repair)
+        return evaluate(draw, scene.held_out_photos(), self.config().loss.ssim_padding, lpips)
 
     def export(self, path: Path) -> None:
         """Write the saved splats as a PLY. This needs no scene."""
         state = self.state(torch.device("cpu"))
-        write_atomically(path, encode_ply(state.optimiser.splats, state.record.frame))
+        write_atomically(path, encode_ply(state.all_splats(), state.record.frame))
 
     def _require(self) -> None:
         if not self.exists():

@@ -1,6 +1,5 @@
 """The HAD loop as a sequence of small pieces of work: a step, or one pose of a round. It has no thread."""
 
-import math
 import time
 from dataclasses import replace
 
@@ -9,6 +8,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from had_app.config import Config
+from had_app.errors import UserError
+from had_app.multiview.query import Queries
 from had_app.scene.camera import Camera
 from had_app.scene.load import Scene
 from had_app.threads import THREADS, torch_threads
@@ -16,6 +17,8 @@ from had_app.training.checkpoint import Record, State
 from had_app.training.fit import Fit, Target
 from had_app.training.generator import ViewGenerator
 from had_app.training.planner import plan_poses
+from had_app.training.schedule import round_steps
+from had_app.training.walk import walk
 
 _STEPS_PER_POSE = 15
 """About what a pose costs, for estimating the time left before one has been timed."""
@@ -23,28 +26,23 @@ _STEPS_PER_POSE = 15
 
 class Session:
     def __init__(self, scene: Scene, config: Config, device: torch.device, saved: State | None) -> None:
-        photos = [photo.to(device) for photo in scene.photos]
-        self.config = config
-        self._device = device
-        self._photos = [Target(photo.camera, photo.pixels) for photo in photos]
-        self._generator = ViewGenerator(config, photos, device)
-        self._fit = (
-            Fit(config, saved.optimiser, saved.record.step) if saved else Fit.start(scene, config, device)
-        )
-        self.state = saved or State(Record(scene.fingerprint(), scene.frame), self._fit.optimiser, [], {})
+        self.config, self.round_steps = config, round_steps(config)
+        self._scene, self._device = scene, device
+        self._generator = ViewGenerator(config, device)
+        if saved is None:
+            self._fit = Fit.start(scene, config, device)
+            saved = State(Record(scene.fingerprint(), scene.frame), self._fit.optimiser, self._fit.backdrop)
+        else:
+            self._fit = Fit(scene, config, saved.optimiser, saved.backdrop, saved.record.step)
+        self.state = saved
         if not self._generator.enabled:
-            record = replace(self.state.record, waiting=[], moved=[])
-            self.state = State(record, self._fit.optimiser, [], {})
+            record = replace(saved.record, waiting=[], moved=[], pinned=[])
+            self.state = State(record, saved.optimiser, saved.backdrop)
         elif not self.state.poses:
-            cameras = [photo.camera for photo in photos]
-            self.state.poses = plan_poses(
-                cameras, config.rounds.poses, spread=config.rounds.spread, seed=config.seed
-            )
-        self.round_steps = sorted(
-            {math.floor(share * config.steps) for share in config.rounds.at} - {config.steps}
-        )
+            self.state.poses = self._first_poses()
         self.loss: Float[Tensor, ""] | None = None
         self._novel: list[Target] | None = None
+        self._queries: Queries | None = None
         self._step_seconds, self._pose_seconds = _Average(0.01), _Average(0.2)
         self._start_round_if_due()
 
@@ -56,7 +54,7 @@ class Session:
         started = time.perf_counter()
         if self._novel is None:
             self._novel = self._novel_targets()
-        self.loss = self._fit.advance(self._photos, self._novel)
+        self.loss, self._queries = self._fit.advance(self._novel), None
         self.state.record.step = self._fit.step
         self._start_round_if_due()
         self.state.record.seconds += self._step_seconds.add(time.perf_counter() - started)
@@ -64,8 +62,9 @@ class Session:
     def generate(self, pose: int) -> None:
         """Replace the pose's view. If this raises, nothing has changed."""
         started, state = time.perf_counter(), self.state
+        self._queries = self._queries or self._fit.queries()
         with torch_threads(THREADS):
-            view = self._generator.generate(self._fit.splats, self._fit.step, state.poses[pose])
+            view = self._generator.generate(self._queries, self._fit.step, state.poses[pose])
         self._drop_view(pose)
         if view is not None:
             state.views[pose] = view
@@ -75,6 +74,7 @@ class Session:
         self.state.poses[pose] = camera
         self._drop_view(pose)
         self.state.record.moved.append(pose)
+        self.state.record.pinned = sorted({*self.state.record.pinned, pose})
 
     def set_threshold(self, threshold: float) -> None:
         self.config = replace(self.config, threshold=threshold)
@@ -90,10 +90,31 @@ class Session:
         pose_seconds = self._pose_seconds.value or _STEPS_PER_POSE * step_seconds
         return max(0, self.config.steps - record.step) * step_seconds + poses * pose_seconds
 
+    def _first_poses(self) -> list[Camera]:
+        settings, cameras = self.config.rounds, [photo.camera for photo in self._scene.photos]
+        if settings.planner == "between":
+            return plan_poses(cameras, settings.poses, spread=settings.spread, seed=self.config.seed)
+        if not self._scene.targets:
+            raise UserError(
+                f"{self._scene.folder} has no spare cameras for novel poses to walk towards. "
+                "Pass --rounds.planner between, or fewer --train-views."
+            )
+        return walk(
+            cameras, self._scene.targets, settings.stride if len(self.round_steps) > 1 else float("inf")
+        )
+
     def _start_round_if_due(self) -> None:
-        record = self.state.record
-        if record.step in self.round_steps and record.round_step != record.step:
-            record.round_step, record.waiting = record.step, list(range(len(self.state.poses)))
+        state, record, settings = self.state, self.state.record, self.config.rounds
+        if record.step not in self.round_steps or record.round_step == record.step or not state.poses:
+            return
+        if settings.planner == "walk" and record.round_step >= 0:
+            for pose, camera in enumerate(
+                walk(state.poses, self._scene.targets[: len(state.poses)], settings.stride)
+            ):
+                if pose not in record.pinned:
+                    state.poses[pose] = camera
+                    self._drop_view(pose)
+        record.round_step, record.waiting = record.step, list(range(len(state.poses)))
 
     def _drop_view(self, pose: int) -> None:
         self.state.views.pop(pose, None)
@@ -106,9 +127,10 @@ class Session:
         """The fused views with today's masks. One that is masked everywhere has nothing to teach."""
         targets = []
         for _, view in sorted(self.state.views.items()):
-            keep = view.keep(self.config.threshold)
+            keep = view.keep(self.config.threshold, self.config.mask)
             if keep.any():
-                targets.append(Target(view.camera, view.fused.to(self._device), keep.to(self._device)))
+                pixels = view.fused(self.config.mask).pixels
+                targets.append(Target(view.camera, pixels.to(self._device), keep.to(self._device)))
         return targets
 
 

@@ -16,11 +16,13 @@ import torch
 from had_app.config import Config
 from had_app.devices import resolve_device
 from had_app.presets import changed
+from had_app.published.catalogue import settle_models
 from had_app.raster.render import backend_name
 from had_app.scene.camera import Camera
 from had_app.scene.load import Scene
 from had_app.threads import torch_threads
 from had_app.training import messages as m
+from had_app.training.drawing import plain
 from had_app.training.metrics import evaluate
 from had_app.training.run import Run
 from had_app.training.session import Session
@@ -36,7 +38,7 @@ class Trainer:
     """
 
     def __init__(self, scene: Scene, config: Config, run: Run, *, paused: bool = False) -> None:
-        self.scene, self.config, self.run = scene, changed(config), run
+        self.scene, self.config, self.run = scene, settle_models(changed(config)), run
         self.device = resolve_device(config.device)
         self._session = Session(
             scene, self.config, self.device, run.state(self.device, scene) if run.exists() else None
@@ -195,7 +197,7 @@ class Trainer:
                 self._announce(pose)
             case m.TakeSnapshot(reply):
                 try:
-                    snapshot = m.Snapshot(session.state.record.step, session.state.optimiser.splats.copy())
+                    snapshot = m.Snapshot(session.state.record.step, session.state.all_splats())
                     if self.device.type == "cuda":  # Its reader uses another stream.
                         torch.cuda.current_stream().synchronize()
                     reply.set_result(snapshot)
@@ -215,10 +217,10 @@ class Trainer:
 
     def _finish(self) -> None:
         self._save_changes()
-        state = self._session.state
-        evaluation = (
-            evaluate(state.optimiser.splats, self.scene.held_out_photos()) if self.scene.held_out else None
-        )
+        state, evaluation = self._session.state, None
+        if self.scene.held_out:
+            photos, padding = self.scene.held_out_photos(), self.config.loss.ssim_padding
+            evaluation = evaluate(plain(state.all_splats()), photos, padding)
         self.run.save_metrics(state, evaluation)
         self._finished = True
         self._publish(m.Finished(evaluation))
@@ -255,7 +257,7 @@ class Trainer:
             held=self._paused or self._error is not None,
             step=record.step,
             steps=session.config.steps,
-            splats=len(session.state.optimiser.splats),
+            splats=session.state.count,
             loss=None if session.loss is None else session.loss.item(),
             poses_waiting=len({*record.waiting, *record.moved}),
             seconds_left=session.seconds_left(),
