@@ -88,7 +88,7 @@ class McmcConfig:
     """Splats this faint are moved onto others."""
     noise: Amount = 5e5
     """Strength of the random walk of faint splats."""
-    noise_every: Count = 4
+    noise_every: Count = 10
     """Steps of that walk that are taken at once."""
 
 
@@ -109,7 +109,7 @@ class LossConfig:
     pairing: Literal["draw", "sum"] = "draw"
     """Whether a step draws either a photo or a novel view, or sums the losses of one of each."""
     novel_share: Share = 0.3
-    """Share of the draws that take a novel view, once there are any."""
+    """Share of the draws that take a novel view. It is less where photos outnumber them."""
     photo_weight: Amount = 1.0
     """Weight of a photo's loss."""
     novel_weight: Amount = 0.5

@@ -37,6 +37,12 @@ def changed(config: Config, **settings: Any) -> Config:
     return _convert(_merged(dataclasses.asdict(config), settings), "The settings")
 
 
+def differences(a: Config, b: Config) -> set[str]:
+    """The dotted names of the settings that differ."""
+    first, second = (_flattened(dataclasses.asdict(config)) for config in (a, b))
+    return {name for name in first if first[name] != second[name]}
+
+
 def to_toml(config: Config, scene: Path) -> str:
     # TOML has no null, and an absent setting reads back as None.
     settings = dataclasses.asdict(
@@ -66,11 +72,17 @@ def _convert(table: dict[str, Any], source: str) -> Config:
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$.")
         raise UserError(f"{source}: {place.rstrip('`')} is not valid ({problem}). {remedy}") from error
-    if unknown := _names(table) - _names(dataclasses.asdict(config)):
+    if unknown := _flattened(table).keys() - _flattened(dataclasses.asdict(config)).keys():
         raise UserError(f"{source}: there is no setting {', '.join(sorted(unknown))}. {remedy}")
     return config
 
 
-def _names(table: dict[str, Any]) -> set[str]:
-    groups = {key: group for key, group in table.items() if isinstance(group, dict)}
-    return {*table, *(f"{key}.{name}" for key, group in groups.items() for name in group)}
+def _flattened(table: dict[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for key, value in table.items():
+        flat |= (
+            {f"{key}.{name}": each for name, each in value.items()}
+            if isinstance(value, dict)
+            else {key: value}
+        )
+    return flat

@@ -149,5 +149,15 @@ def _store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     return (types.void(array, offset, _vector), generate) if _is_flat_floats(array) else None
 
 
+def _prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, values), ir.IntType(8).as_pointer())
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(ir.IntType(32), (0, 3, 1)))
+
+    return (types.void(array, offset), generate) if _is_flat_floats(array) else None
+
+
+prefetch: Any = intrinsic(_prefetch)
+"""Start reading this element into the cache."""
 load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)

@@ -18,7 +18,7 @@ import torch
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 """The cores that this process may use, unless the environment variable NUMBA_NUM_THREADS says otherwise."""
 
-_pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="had-kernel")
+_pool = ThreadPoolExecutor(os.cpu_count(), "had-kernel")
 
 # Not `fastmath=True`: that would let the compiler drop the checks that cull non-finite splats.
 _FAST_MATH = {"contract", "nsz", "arcp", "reassoc"}

@@ -5,7 +5,6 @@ import json
 import numpy as np
 import torch
 from PIL import Image
-from plyfile import PlyData, PlyElement
 
 from had_app.presets import changed, load_preset
 from had_app.scene.camera import Camera, rigid
@@ -73,6 +72,8 @@ def save_photo(path, image):
 
 def write_transforms(folder, cameras=None, *, scale=1.0, shift=0.0):
     """The floor scene as nerfstudio would write it, optionally in other units and far from the origin."""
+    from plyfile import PlyData, PlyElement
+
     frames = []
     for index, camera in enumerate(cameras or floor_cameras()):
         save_photo(folder / f"images/{index}.png", floor_seen(camera))

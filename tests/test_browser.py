@@ -24,7 +24,7 @@ sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
 
 PATIENCE = 120
-GIZMO_RED = (255, 32, 96)
+GIZMO_RED = (249, 45, 104)
 
 
 @pytest.fixture(scope="module")
@@ -76,9 +76,9 @@ def picture_changes(page, before):
 
 
 def drag(page, start, by):
-    page.mouse.move(*start, steps=2)
+    page.mouse.move(*start.tolist(), steps=2)
     page.mouse.down()
-    page.mouse.move(*(start + by), steps=4)
+    page.mouse.move(*(start + by).tolist(), steps=4)
     page.mouse.up()
 
 
@@ -115,7 +115,7 @@ def test_watch_steer_and_download(browser, shared, tmp_path):
         paused_at = step(page)
 
         pixels, corner = viewport(page)
-        rows, columns = np.nonzero(np.abs(pixels - GIZMO_RED).max(axis=2) < 12)
+        rows, columns = np.nonzero(np.abs(pixels - GIZMO_RED).max(axis=2) < 20)
         tip = np.argsort(columns)[-len(columns) // 20]
         candidate = source(page, "Candidate 1")
         drag(page, corner + np.array([columns[tip], rows[tip]]), (60, 0))

@@ -38,15 +38,17 @@ def test_a_missing_or_empty_folder_gets_a_plain_error(tmp_path, command, name, c
 
 
 def test_help_does_not_import_torch():
-    code = "import sys; sys.modules['torch'] = None; from had_app.cli.main import main; main(['--help'])"
-    assert "--threshold" in subprocess.check_output([sys.executable, "-c", code], text=True)
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True
+    )
+    assert "--threshold" in result.stdout and " tyro" in result.stderr and " torch" not in result.stderr
 
 
 def test_train_then_eval_then_export(tmp_path, capsys):
     scene = write_colmap(tmp_path / "[red]floor", model="SIMPLE_RADIAL", distortion=(0.1,))
     before = sorted(scene.rglob("*"))
     assert main(["train", str(scene), "--train-views", "4", *QUICK]) == 0
-    assert " left" in (output := capsys.readouterr().out) and "runs/[red]floor-1" in output.splitlines()[-1]
+    assert "The splats are in runs/[red]floor-1" in capsys.readouterr().out
     assert sorted(scene.rglob("*")) == before
 
     run = Run(tmp_path / "runs/[red]floor-1")
@@ -95,7 +97,7 @@ def test_render_and_the_repair_pass(tmp_path, capsys):
 def test_a_kill_saves_the_run(tmp_path):
     command = [*COMMAND, "train", "--out", "run", *QUICK, "--steps", "20000", "--prior", "none"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stdout if line.startswith("Step"))
+        assert next(line for line in process.stdout if line.startswith("Step")).endswith(" left\n")
         process.send_signal(signal.SIGTERM)
         assert "To continue: had-studio train run" in process.stdout.read()
     assert process.returncode == 130

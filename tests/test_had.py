@@ -11,6 +11,7 @@ from plugins import SQUARE
 from had_app.config import MaskConfig
 from had_app.multiview.evidence import warp
 from had_app.multiview.query import Queries, Query, Reference
+from had_app.presets import changed
 from had_app.raster.render import render
 from had_app.scene.camera import pose_distance
 from had_app.scene.photos import Photo, to_bytes
@@ -100,6 +101,8 @@ def test_candidates_come_from_the_nearest_training_photos(demo, device, settings
 )
 def test_a_painted_square_stains_the_splats_only_when_unmasked(demo, run, device, scorer, threshold, stained):
     config = quick_config(steps=500, prior="plugins:MagentaSquare", scorer=scorer, device=device.type)
+    # The paper's balance, and colours that can change fully within so short a run.
+    config = changed(config, loss={"pairing": "sum", "novel_weight": 2.0}, rates={"sh_dc": 0.03})
     with Trainer(demo, config, run, paused=True) as trainer:
         trainer.send(m.Resume(until=200))
         trainer.wait()

@@ -14,13 +14,13 @@ from had_app.cli.main import main
 from had_app.learning import loop
 from had_app.learning.batches import Batches
 from had_app.learning.curate import curate
-from had_app.learning.objectives import prior_loss
+from had_app.learning.objectives import prior_loss, scorer_loss
 from had_app.learning.pairs import list_pairs, read_pair, write_pairs
 from had_app.priors.builtin import BuiltinPrior, PriorNetwork
 from had_app.resources import DEMO_SCENE
 from had_app.scene.load import load_scene
 from had_app.scene.photos import from_bytes
-from had_app.scorers.builtin import BuiltinScorer
+from had_app.scorers.builtin import BuiltinScorer, ScorerNetwork
 from had_app.scorers.lvsm.network import load_lvsm
 
 CPU = torch.device("cpu")
@@ -59,15 +59,18 @@ def test_the_three_commands_make_models_that_learn(tmp_path, capsys, device):
     assert "already there" in capsys.readouterr().out
     for command in (["train-prior", "--out", prior], ["train-scorer", "--out", scorer, "--prior", prior]):
         assert (
-            main([*command, folder, *f"--steps 100 --batch 2 --crop 48 --device {device.type}".split()]) == 0
+            main([*command, folder, *f"--steps 150 --batch 2 --crop 48 --device {device.type}".split()]) == 0
         )
-        losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[:-1]]
-        assert np.mean(losses[-5:]) < 0.95 * np.mean(losses[:5])
-    pair = read_pair(*list_pairs(tmp_path / "pairs")[0], device)
-    scores = BuiltinScorer(device, Path(scorer)).score(
-        pair.query, repaired(BuiltinPrior(device, Path(prior)), pair)
+    batch, random = (
+        Batches(Path(folder), device).draw(np.random.default_rng(0), 32, 48),
+        np.random.default_rng,
     )
-    assert scores.shape == (3, 54, 96)
+    priors = PriorNetwork().to(device), PriorNetwork.load(Path(prior), device)
+    before, after = (prior_loss(network, batch, random(0)) for network in priors)
+    assert after < before - 0.002
+    scorers = ScorerNetwork().to(device), ScorerNetwork.load(Path(scorer), device)
+    before, after = (scorer_loss(priors[1], network, batch, random(0)) for network in scorers)
+    assert after < 0.9 * before
 
 
 def test_interrupted_training_continues_to_the_same_weights(pairs, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage.metrics import structural_similarity
 
-from had_app.training.loss import photometric_loss
+from had_app.training.loss import loss_formula, photometric_loss
 from had_app.training.ssim import ssim
 
 
@@ -26,7 +26,7 @@ def test_ssim_agrees_with_scikit_image():
 
 
 @pytest.mark.parametrize("padding", ["zero", "valid"])
-@given(st.integers(11, 80), st.integers(11, 40), st.floats(0, 1), st.integers(0, 1000))
+@given(st.integers(11, 140), st.integers(11, 40), st.floats(0, 1), st.integers(0, 1000))
 def test_the_loss_and_its_gradient_match_the_formula(device, padding, height, width, share, seed):
     image, target = pictures(height, width, seed)
     exact, truth = image.double().requires_grad_(), target.double()
@@ -37,6 +37,20 @@ def test_the_loss_and_its_gradient_match_the_formula(device, padding, height, wi
     (3 * loss).backward()
     assert loss.item() == pytest.approx(expected.item(), abs=1e-5)
     torch.testing.assert_close(image.grad.cpu().double(), exact.grad, rtol=1e-3, atol=1e-3 / image.numel())
+
+
+@pytest.mark.parametrize("padding", ["zero", "valid"])
+def test_the_formula_compiles_whole_and_agrees_with_the_kernel(padding):
+    """The GPU's path, as far as it can be followed without one."""
+    image, target = pictures(70, 30)
+    target, keep = (255 * target).byte(), torch.rand(70, 30, generator=torch.Generator().manual_seed(0))
+    compiled = torch.compile(loss_formula.__wrapped__, dynamic=True, fullgraph=True, backend="aot_eager")
+    expected = compiled(image.requires_grad_(), target, keep, 0.2, padding)
+    loss = photometric_loss(image, target, ssim_share=0.2, padding=padding, keep=keep)
+    assert loss.item() == pytest.approx(expected.item(), abs=1e-5)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each, image) for each in (loss, expected)), atol=1e-7, rtol=1e-3
+    )
 
 
 def test_masked_pixels_get_exactly_zero_gradient_and_have_no_say(device):

@@ -61,6 +61,23 @@ def test_gradients_match_the_reference(device, scene, degree, layer):
         torch.testing.assert_close(ours[name], expected, atol=tolerance, rtol=1e-3, msg=name)
 
 
+def test_a_background_shows_through_in_pictures_and_gradients(device):
+    background = torch.randint(
+        256, (3, 37, 53), dtype=torch.uint8, generator=torch.Generator().manual_seed(0)
+    )
+
+    def ours(splats):
+        return [render(splats, CAMERA, background=background.to(device), depth=False).color]
+
+    def theirs(splats):
+        color, alpha, _ = reference_render(splats, CAMERA, 3)
+        return [color + (1 - alpha) * background / 255]
+
+    splats, exact = SCENES["ordinary"].to(device), SCENES["ordinary"].map(torch.Tensor.double)
+    torch.testing.assert_close(ours(splats)[0].cpu().double(), theirs(exact)[0], atol=2e-4, rtol=0)
+    torch.testing.assert_close(gradients(ours, splats), gradients(theirs, exact), atol=0.01, rtol=1e-3)
+
+
 def test_depth_is_the_distance_along_the_axis(device):
     splats = replace(random_splats(1), means=torch.zeros(1, 3), opacity_logits=torch.zeros(1))
     picture = render(splats.to(device), looking_at((2.0, 0.0, 0.0)))

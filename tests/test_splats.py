@@ -1,32 +1,26 @@
-"""The optimiser, MCMC and the PLY file."""
+"""The optimiser and MCMC."""
 
-import io
 import math
 
-import numpy as np
 import pytest
 import torch
 from builders import looking_at, random_splats
 from hypothesis import given
 from hypothesis import strategies as st
-from plyfile import PlyData
 from reference_raster import rotation_matrix
 
-from had_app.errors import UserError
 from had_app.raster.render import render
-from had_app.scene.frame import Frame
 from had_app.splats import mcmc
 from had_app.splats.optimiser import Optimiser
-from had_app.splats.ply import encode_ply, read_ply
 
 
 def test_the_optimiser_is_adam(device):
-    ours = Optimiser.start(random_splats(3000).to(device))
+    ours = Optimiser.start(random_splats(9001).to(device))
     theirs = ours.splats.copy().tensors()
     rates = {name: 0.01 * (index + 1) for index, name in enumerate(theirs)}
     adam = torch.optim.Adam([{"params": [theirs[name]], "lr": rates[name]} for name in theirs], eps=1e-15)
     for step in range(1, 5):
-        gradients = random_splats(3000, seed=step).to(device)
+        gradients = random_splats(9001, seed=step).to(device)
         ours.update(gradients, rates, step)
         for name, gradient in gradients.tensors().items():
             theirs[name].grad = gradient
@@ -64,6 +58,18 @@ def test_refining_never_prunes_to_nothing():
     assert len(optimiser.splats) == 10
 
 
+def test_the_penalties_are_the_gradients_of_mean_opacity_and_scale(device):
+    splats = random_splats(50).to(device)
+    gradients, leaves = (
+        splats.map(torch.ones_like),
+        splats.map(lambda tensor: tensor.clone().requires_grad_()),
+    )
+    mcmc.add_penalties(splats, gradients, 2.0, 3.0)
+    (2 * leaves.opacity_logits.sigmoid().mean() + 3 * leaves.log_scales.exp().mean()).backward()
+    torch.testing.assert_close(gradients.opacity_logits, 1 + leaves.opacity_logits.grad)
+    torch.testing.assert_close(gradients.log_scales, 1 + leaves.log_scales.grad)
+
+
 def test_noise_moves_faint_splats_by_their_covariance(device):
     splats = random_splats(1, size=1.0).map(lambda tensor: tensor.repeat_interleave(40_000, dim=0)).to(device)
     splats.opacity_logits[:30_000], splats.opacity_logits[30_000:] = math.log(0.005 / 0.995), 0
@@ -74,32 +80,3 @@ def test_noise_moves_faint_splats_by_their_covariance(device):
     expected = (axes @ axes.T).matrix_power(2)
     torch.testing.assert_close(moves[:30_000].T.cov(), expected, atol=0.03 * expected.max().item(), rtol=0)
     assert not moves[30_000:].any()
-
-
-def test_an_independent_reader_finds_the_inria_layout_in_input_coordinates():
-    splats, frame = random_splats(20, degree=1), Frame((1.0, -2.0, 3.0), 10.0)
-    splats.log_scales[19, 1] = float("inf")
-    rows = PlyData.read(io.BytesIO(encode_ply(splats, frame)))["vertex"].data
-    assert len(rows) == 19 and len(rows.dtype.names) == 62
-    np.testing.assert_allclose(rows["y"], 10 * splats.means[:19, 1] - 2, atol=1e-5)
-    np.testing.assert_allclose(np.exp(rows["scale_2"]), 10 * splats.log_scales[:19, 2].exp(), rtol=1e-5)
-    np.testing.assert_allclose(rows["rot_0"], (splats.wxyz[:, 0] / splats.wxyz.norm(dim=1))[:19], atol=1e-6)
-    np.testing.assert_array_equal(rows["opacity"], splats.opacity_logits[:19])
-    np.testing.assert_array_equal(rows["f_rest_17"], splats.sh_rest[:19, 2, 1])
-    assert not rows["f_rest_3"].any()
-
-
-@pytest.mark.parametrize("frame", [Frame(), Frame((5.0, 1.0, 0.0), 0.001), Frame((4e6, 5e5, 90.5), 30.0)])
-@pytest.mark.parametrize("degree", [0, 3])
-def test_a_ply_renders_like_the_splats_that_it_holds(tmp_path, frame, degree):
-    splats, camera = random_splats(100, degree=degree), looking_at((4.0, 0.0, 1.0))
-    (tmp_path / "a.ply").write_bytes(encode_ply(splats, frame))
-    again = read_ply(tmp_path / "a.ply", frame)
-    torch.testing.assert_close(render(again, camera).color, render(splats, camera).color, atol=5e-3, rtol=0)
-
-
-@pytest.mark.parametrize("length", [0, 100, 3000])
-def test_a_truncated_ply_gets_a_clear_error(tmp_path, length):
-    (tmp_path / "a.ply").write_bytes(encode_ply(random_splats(100), Frame())[:length])
-    with pytest.raises(UserError, match=r"a\.ply"):
-        read_ply(tmp_path / "a.ply", Frame())

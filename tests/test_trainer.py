@@ -81,7 +81,7 @@ def test_held_out_photos_do_not_affect_the_splats(demo, tmp_path):
 def test_the_threshold_changes_the_very_next_loss(demo, tmp_path):
     def next_loss(threshold):
         config = quick_config(
-            prior="plugins:MagentaSquare", scorer="plugins:FlagMagenta", loss={"novel_share": 1}
+            prior="plugins:MagentaSquare", scorer="plugins:FlagMagenta", loss={"pairing": "sum"}
         )
         with Trainer(demo, config, Run(tmp_path / str(threshold)), paused=True) as trainer:
             trainer.send(m.Resume(until=20))
@@ -126,6 +126,7 @@ def test_a_pose_that_faces_nothing_is_skipped_with_a_note(demo, run):
 
 def test_a_snapshot_is_a_copy_and_can_be_taken_after_the_end(demo, run):
     with Trainer(demo, quick_config(), run, paused=True) as trainer:
+        trainer.wait()
         early = trainer.snapshot().result()
         means = early.splats.means.clone()
         trainer.send(m.Resume())
@@ -196,6 +197,17 @@ def test_a_run_refuses_other_photos_and_foreign_files(demo, run, tmp_path):
         Trainer(demo, quick_config(), Run(tmp_path))
     with pytest.raises(UserError, match="inside the scene"):
         Trainer(demo, quick_config(), Run(demo.folder / "run"))
+
+
+def test_settings_that_come_too_late_are_refused(demo, run):
+    train(demo, quick_config(), run, until=30)
+    for late in ({"seed": 1}, {"splats": {"sh_degree": 3}}, {"max_splats": 100}, {"steps": 20}):
+        with pytest.raises(UserError, match=f"too late to change {next(iter(late))}"):
+            Trainer(demo, quick_config(**late), run)
+    finished = train(demo, quick_config(candidates=2), run)
+    with pytest.raises(UserError, match="too late to change prior"):
+        Trainer(demo, quick_config(candidates=2, prior="none"), run)
+    assert train(demo, run.config(), run) == finished
 
 
 def test_a_damaged_checkpoint_gets_a_clear_error(demo, run):

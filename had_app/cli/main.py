@@ -36,6 +36,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # Whoever was reading our output, such as `head`, has had enough.
         sys.stdout = sys.stderr
         return 141
+    except OSError as error:
+        print(f"Error: {error}. Check the path and its permissions.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
     finally:

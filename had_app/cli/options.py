@@ -95,8 +95,9 @@ def build_trainer(options: RunOptions) -> "Trainer":
     assert options.path is not None and options.out is not None
     ready_device(options.config.device)
     scene = open_scene(options.path, options.config)
-    trainer = Trainer(scene, options.config, Run(options.out))
+    run = Run(options.out)
+    trainer, continued = Trainer(scene, options.config, run), " (continued)" if run.exists() else ""
     print(f"Scene: {options.path} ({len(scene.photos)} photos train, {len(scene.held_out)} are held out)")
     print(f"Using: {trainer.description}")
-    print(f"Run:   {options.out}", flush=True)
+    print(f"Run:   {options.out}{continued}", flush=True)
     return trainer

@@ -8,6 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate
 
+from had_app.multiview.backdrop import backdrop_pixels
 from had_app.raster.render import render
 from had_app.scene.camera import Camera, nearest_first
 from had_app.scene.photos import Photo
@@ -46,12 +47,9 @@ class Queries:
 
     def at(self, camera: Camera, references: int = CONTEXT) -> Query:
         nearest = nearest_first(camera, [photo.camera for photo in self._photos])[: max(references, CONTEXT)]
-        picture = render(self._splats, camera)
-        color = (
-            picture.color if self._backdrop is None else picture.over(render(self._backdrop, camera).color)
-        )
-        depth = _filled(picture.depth_sum, picture.alpha)
-        return Query(camera, color.clamp(0, 1), picture.alpha, depth, tuple(map(self._reference, nearest)))
+        picture = render(self._splats, camera, background=backdrop_pixels(self._backdrop, camera))
+        color, depth = picture.color.clamp(0, 1), _filled(picture.depth_sum, picture.alpha)
+        return Query(camera, color, picture.alpha, depth, tuple(map(self._reference, nearest)))
 
     def _reference(self, index: int) -> Reference:
         if index not in self._references:

@@ -101,10 +101,15 @@ def rigid(
     return matrix
 
 
+def pose_distances(rows: Sequence[Camera], columns: Sequence[Camera]) -> Float[np.ndarray, "rows columns"]:
+    """The distance between two positions plus the angle between the orientations, in radians."""
+    a, b = (np.array([camera.world_from_camera[:3] for camera in cameras]) for cameras in (rows, columns))
+    cosines = (a[:, :, :3].reshape(-1, 9) @ b[:, :, :3].reshape(-1, 9).T - 1) / 2
+    return np.linalg.norm(a[:, None, :, 3] - b[:, :, 3], axis=2) + np.arccos(cosines.clip(-1, 1))
+
+
 def pose_distance(a: Camera, b: Camera) -> float:
-    """The distance between the positions plus the angle between the orientations, in radians."""
-    cosine = (np.sum(a.rotation * b.rotation) - 1) / 2
-    return float(np.linalg.norm(a.position - b.position) + np.arccos(np.clip(cosine, -1, 1)))
+    return pose_distances([a], [b]).item()
 
 
 def turned_towards(a: Camera, b: Camera, share: float) -> Float[np.ndarray, "3 3"]:
@@ -115,4 +120,4 @@ def turned_towards(a: Camera, b: Camera, share: float) -> Float[np.ndarray, "3 3
 
 def nearest_first(target: Camera, cameras: Sequence[Camera]) -> list[int]:
     """Indices of `cameras`, by pose distance from `target`."""
-    return sorted(range(len(cameras)), key=lambda index: pose_distance(target, cameras[index]))
+    return pose_distances([target], cameras)[0].argsort(kind="stable").tolist()

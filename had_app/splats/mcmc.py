@@ -9,6 +9,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from had_app.compiling import fused_on_gpu
 from had_app.splats.optimiser import Optimiser
 from had_app.splats.splats import Splats, rotate
 
@@ -48,10 +49,27 @@ def split(
     return each.float(), (whole / total).float()
 
 
+def add_penalties(splats: Splats, gradients: Splats, opacity_weight: float, scale_weight: float) -> None:
+    """Add the gradients of the weighted mean opacity and mean scale, which let unneeded splats die."""
+    opacities = splats.opacity_logits.sigmoid()
+    gradients.opacity_logits.addcmul_(opacities, 1 - opacities, value=opacity_weight / len(splats))
+    gradients.log_scales.add_(splats.log_scales.exp(), alpha=scale_weight / (3 * len(splats)))
+
+
 def add_noise(splats: Splats, strength: float, min_opacity: float, generator: torch.Generator) -> None:
     """Move each nearly invisible splat by its covariance times a random vector."""
-    gate = torch.sigmoid(100 * (min_opacity - splats.opacity_logits.sigmoid()))
-    noise = torch.randn(splats.means.shape, generator=generator, device=splats.device)
-    wxyz = torch.nn.functional.normalize(splats.wxyz, dim=1)
+    noise = torch.empty_like(splats.means).normal_(std=strength, generator=generator)
+    splats.means.add_(_shaped(noise, splats.wxyz, splats.log_scales, splats.opacity_logits, min_opacity))
+
+
+@fused_on_gpu
+def _shaped(
+    noise: Float[Tensor, "n 3"],
+    wxyz: Float[Tensor, "n 4"],
+    log_scales: Float[Tensor, "n 3"],
+    opacity_logits: Float[Tensor, " n"],
+    min_opacity: float,
+) -> Float[Tensor, "n 3"]:
+    gate = torch.sigmoid(100 * (min_opacity - opacity_logits.sigmoid()))
     # The noise is isotropic, so R S^2 R^T noise and R S^2 noise have one distribution.
-    splats.means.add_(rotate(wxyz, noise * (2 * splats.log_scales).exp()) * (strength * gate)[:, None])
+    return rotate(torch.nn.functional.normalize(wxyz, dim=1), noise * (2 * log_scales).exp()) * gate[:, None]

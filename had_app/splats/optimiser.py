@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import torch
-from jaxtyping import Int
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from had_app.splats.splats import Splats
+from had_app.threads import run_parallel
+
+_MIN_ROWS = 4096
+"""Fewer are not worth another thread."""
 
 
 @dataclass(eq=False)
@@ -26,15 +30,33 @@ class Optimiser:
     def update(self, gradients: Splats, rates: Mapping[str, float], count: int) -> None:
         """Take step number `count`, from 1, with a learning rate for each field."""
         counter = torch.full((), float(count), device=self.splats.device)
-        for name, values in self.splats.tensors().items():
+        blocks = 1 if counter.is_cuda else len(self.splats) // _MIN_ROWS
+        run_parallel(self._update_rows, blocks, gradients, rates, counter)
+
+    def _update_rows(
+        self,
+        worker: int,
+        workers: int,
+        gradients: Splats,
+        rates: Mapping[str, float],
+        counter: Float[Tensor, ""],
+    ) -> None:
+        if worker and torch.get_num_threads() > 1:  # A thread of our pool must not start a pool of torch's.
+            torch.set_num_threads(1)
+        # Cut at whole vectors, so that every element is rounded the same way however many threads there are.
+        length = 64 * -(-len(self.splats) // (64 * workers))
+        rows = slice(worker * length, (worker + 1) * length)
+        for name in self.splats.tensors():
+            parts = (self.splats, gradients, self.first_moments, self.second_moments)
+            values, gradient, first, second = (getattr(part, name)[rows] for part in parts)
             if not values.numel():
                 continue
             # What torch.optim.Adam(fused=True) runs, without its bookkeeping or its import of the compiler.
             torch._fused_adam_(
                 [values],
-                [getattr(gradients, name).contiguous()],
-                [getattr(self.first_moments, name)],
-                [getattr(self.second_moments, name)],
+                [gradient.contiguous()],
+                [first],
+                [second],
                 [],
                 [counter],
                 lr=rates[name],

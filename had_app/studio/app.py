@@ -4,7 +4,7 @@ import contextlib
 import io
 from typing import Self
 
-from had_app.scene.camera import pose_distance
+from had_app.scene.camera import pose_distances
 from had_app.studio.cameras import CamerasPanel
 from had_app.studio.controls import ControlsPanel
 from had_app.studio.guard import open_server
@@ -42,7 +42,7 @@ class StudioApp:
 
         # Start behind the most central pose, which is the one that the photos cover best.
         poses = trainer.poses
-        start = min(poses or photos, key=lambda camera: sum(pose_distance(camera, photo) for photo in photos))
+        start = (poses or photos)[pose_distances(poses or photos, photos).sum(axis=1).argmin()]
         stand_behind(server.initial_camera, start)
         server.initial_camera.up = up_direction(photos)
         server.initial_camera.fov = max(start.vertical_fov, _SMALLEST_FOV)

@@ -118,7 +118,7 @@ class Viewport:
         width, height = view.image_width, view.image_height
         (fx, _, cx), (_, fy, cy), _ = CameraState(view.fov, view.aspect, np.eye(4)).get_K((width, height))
         camera = posed_like(Camera(np.eye(4), fx, fy, cx, cy, width, height), view).shrunk_to(max_side)
-        pixels = to_bytes(render(snapshot.splats, camera).color).cpu().numpy()
+        pixels = to_bytes(render(snapshot.splats, camera, depth=False).color).cpu().numpy()
         client.scene.set_background_image(
             np.stack(list(pixels), axis=-1), format="jpeg", jpeg_quality=quality
         )

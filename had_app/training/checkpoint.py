@@ -12,11 +12,11 @@ from safetensors.torch import save
 
 from had_app.errors import UserError
 from had_app.files import write_atomically
+from had_app.multiview.backdrop import joined
 from had_app.multiview.query import Queries
 from had_app.scene.camera import Camera
 from had_app.scene.frame import Frame
 from had_app.scene.photos import Photo
-from had_app.splats.backdrop import joined
 from had_app.splats.optimiser import Optimiser
 from had_app.splats.splats import Splats
 from had_app.training.novel import NovelView
@@ -32,6 +32,8 @@ class Record:
     fingerprint: str
     """Of the training photos and their poses."""
     frame: Frame
+    seeded: bool = False
+    """Whether stereo has added its first points yet."""
     step: int = 0
     round_step: int = -1
     """The step at which the latest round began."""

@@ -16,14 +16,13 @@ from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from had_app.config import Config
+from had_app.multiview.backdrop import backdrop_pixels, make_backdrop
 from had_app.multiview.query import Queries
 from had_app.multiview.seeding import seed_points
 from had_app.raster.render import render
 from had_app.scene.camera import Camera
 from had_app.scene.load import Scene
-from had_app.scene.photos import from_bytes, to_bytes
 from had_app.splats import mcmc
-from had_app.splats.backdrop import make_backdrop
 from had_app.splats.optimiser import Optimiser
 from had_app.splats.splats import Splats, splats_from_points
 from had_app.threads import torch_threads
@@ -60,12 +59,12 @@ class Fit:
         self._rates = dataclasses.asdict(config.rates)
         if config.rates.means_unit == "camera_radius":
             self._rates["means"] *= scene.camera_radius
-        self._behind: WeakKeyDictionary[Camera, UInt8[Tensor, "3 h w"]] = WeakKeyDictionary()
+        self._behind: WeakKeyDictionary[Camera, UInt8[Tensor, "3 h w"] | None] = WeakKeyDictionary()
         self._generator = torch.Generator(optimiser.splats.device)
 
     @classmethod
-    def start(cls, scene: Scene, config: Config, device: torch.device) -> Self:
-        points, colors = seed_points(scene, int(config.splats.stereo * config.max_splats))
+    def start(cls, scene: Scene, config: Config, device: torch.device, *, stereo: bool = True) -> Self:
+        points, colors = seed_points(scene, int(config.splats.stereo * config.max_splats) if stereo else 0)
         backdrop = make_backdrop(scene, config, device)
         shuffled = np.random.default_rng(config.seed).permutation(len(points))
         rows = np.sort(shuffled[: _budget(config, backdrop)])
@@ -99,7 +98,9 @@ class Fit:
         random = np.random.default_rng([config.seed, self.step])
         self._generator.manual_seed(int(random.integers(2**62)))
         terms = [_Term(self._next_of(self._targets), settings.photo_weight, settings.ssim_share)]
-        if novel and (settings.pairing == "sum" or random.random() < settings.novel_share):
+        # With many photos, a generated view must not come up more often than a real one.
+        share = min(settings.novel_share, len(novel) / (len(novel) + len(self._targets)))
+        if novel and (settings.pairing == "sum" or random.random() < share):
             term = _Term(self._next_of(novel), settings.novel_weight, settings.novel_ssim_share)
             terms = [*terms, term] if settings.pairing == "sum" else [term]
 
@@ -120,29 +121,24 @@ class Fit:
         config, settings = self.config, self.config.loss
         splats = self.splats.map(lambda tensor: tensor.detach().requires_grad_())
         degree = int(self.step / max(1.0, config.splats.sh_every * config.steps))
-        penalty = settings.opacity_penalty * splats.opacity_logits.sigmoid().mean()
-        penalty = penalty + settings.scale_penalty * splats.log_scales.exp().mean()
-        objective, losses = terms[0].weight * penalty, []
-        for target, weight, ssim_share in terms:
-            loss = photometric_loss(
-                self._draw(splats, target.camera, degree),
-                from_bytes(target.pixels),
-                ssim_share=ssim_share,
-                padding=settings.ssim_padding,
-                keep=target.keep,
+        losses = []
+        for target, _, share in terms:
+            if target.camera not in self._behind:
+                self._behind[target.camera] = backdrop_pixels(self.backdrop, target.camera)
+            behind, padding = self._behind[target.camera], settings.ssim_padding
+            image = render(splats, target.camera, sh_degree=degree, background=behind, depth=False).color
+            losses.append(
+                photometric_loss(image, target.pixels, ssim_share=share, padding=padding, keep=target.keep)
             )
-            objective = objective + weight * loss
-            losses.append(loss.detach())
-        gradients = torch.autograd.grad(objective, list(splats.tensors().values()))
-        return sum(losses[1:], losses[0]), Splats(*gradients)
-
-    def _draw(self, splats: Splats, camera: Camera, sh_degree: int) -> Float[Tensor, "3 h w"]:
-        picture = render(splats, camera, sh_degree=sh_degree)
-        if self.backdrop is None:
-            return picture.color
-        if camera not in self._behind:
-            self._behind[camera] = to_bytes(render(self.backdrop, camera).color)
-        return picture.over(from_bytes(self._behind[camera]))
+        weighted = [term.weight * loss for term, loss in zip(terms, losses, strict=True)]
+        gradients = Splats(
+            *torch.autograd.grad(weighted, list(splats.tensors().values()), materialize_grads=True)
+        )
+        weight = terms[0].weight
+        mcmc.add_penalties(
+            self.splats, gradients, weight * settings.opacity_penalty, weight * settings.scale_penalty
+        )
+        return sum(losses[1:], losses[0]).detach(), gradients
 
     def _densify(self, stage: range, means_rate: float) -> None:
         settings, progress = self.config.mcmc, (self.step - stage.start) / len(stage)

@@ -62,7 +62,7 @@ Command = Pause | Resume | SetThreshold | MovePose | TakeSnapshot | Stop
 
 # Events.
 
-Phase = Literal["training", "generating", "paused", "finished", "failed", "stopped"]
+Phase = Literal["matching photos", "training", "generating", "paused", "finished", "failed", "stopped"]
 
 
 @dataclass(frozen=True)

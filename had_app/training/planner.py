@@ -11,7 +11,7 @@ from jaxtyping import Float
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.transform import Rotation
 
-from had_app.scene.camera import Camera, pose_distance, turned_towards
+from had_app.scene.camera import Camera, pose_distances, turned_towards
 
 _GOLDEN = (5**0.5 - 1) / 2
 _NEIGHBOURS = 2
@@ -35,16 +35,16 @@ def plan_poses(cameras: Sequence[Camera], count: int, *, spread: float, seed: in
     return poses
 
 
-def pose_distances(cameras: Sequence[Camera]) -> Float[np.ndarray, "n n"]:
-    """As a graph, in which 0 means no edge, so even identical cameras are a little apart."""
-    distances = np.array([[pose_distance(a, b) for b in cameras] for a in cameras]) + 1e-6
+def distance_graph(cameras: Sequence[Camera]) -> Float[np.ndarray, "n n"]:
+    """Pose distances as a graph, in which 0 means no edge, so even identical cameras are a little apart."""
+    distances = pose_distances(cameras, cameras) + 1e-6
     np.fill_diagonal(distances, 0)
     return distances
 
 
 def _paths(cameras: Sequence[Camera]) -> tuple[list[tuple[int, int]], Float[np.ndarray, " paths"]]:
     """Each camera's nearest neighbours, and a spanning tree so that clusters of photos are joined too."""
-    distances = pose_distances(cameras)
+    distances = distance_graph(cameras)
     pairs = set(zip(*minimum_spanning_tree(distances).nonzero(), strict=True))
     pairs |= {(a, b) for a, row in enumerate(distances) for b in np.argsort(row)[1 : 1 + _NEIGHBOURS]}
     paths = sorted({(int(min(pair)), int(max(pair))) for pair in pairs})

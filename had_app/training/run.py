@@ -12,13 +12,15 @@ from filelock import BaseFileLock, FileLock, Timeout
 from had_app.config import Config
 from had_app.errors import UserError
 from had_app.files import write_atomically
-from had_app.presets import load_preset, read_toml, to_toml
+from had_app.presets import changed, defused, differences, load_preset, read_toml, to_toml
 from had_app.scene.load import Scene, open_scene
 from had_app.splats.ply import encode_ply, read_ply
 from had_app.training.checkpoint import State, read_checkpoint, write_checkpoint
 from had_app.training.drawing import Draw, plain, repaired
 from had_app.training.lpips import Lpips
 from had_app.training.metrics import Evaluation, evaluate
+
+_DECIDED_AT_THE_START = ("seed", "splats.", "data.", "rounds.poses", "rounds.spread", "rounds.planner")
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,27 @@ class Run:
             )
         return state
 
+    def state_to_continue(self, device: torch.device, scene: Scene, config: Config) -> State:
+        """Refuse settings that could no longer take effect, since the result would not be what they say."""
+        state = self.state(device, scene)
+        requested = changed(config, **defused({"prior": config.prior, "scorer": config.scorer}))
+        names = differences(self.config(), requested)
+        if state.record.step >= config.steps:
+            late = {
+                name
+                for name in names
+                if name not in ("device", "threshold") and not name.startswith("published.")
+            }
+        else:
+            late = {name for name in names if name.startswith(_DECIDED_AT_THE_START)}
+            late |= {"max_splats"} if config.max_splats < state.count else set()
+        if late:
+            raise UserError(
+                f"{self.folder} has trained for {state.record.step:,} steps, so it is too late to change "
+                f"{', '.join(sorted(late))}. Start a new run with another --out."
+            )
+        return state
+
     def claim(self, scene: Path) -> BaseFileLock:
         """Create the folder and lock it against other writers."""
         if self.folder.resolve().is_relative_to(scene):
@@ -110,7 +133,7 @@ class Run:
         metrics = {
             "step": state.record.step,
             "splats": state.count,
-            "seconds": round(state.record.seconds, 1),
+            "seconds": round(state.record.seconds, 2),
             "held_out": asdict(evaluation) if evaluation else None,
         }
         write_atomically(self.metrics, json.dumps(metrics, indent=2).encode())

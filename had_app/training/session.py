@@ -30,7 +30,7 @@ class Session:
         self._scene, self._device = scene, device
         self._generator = ViewGenerator(config, device)
         if saved is None:
-            self._fit = Fit.start(scene, config, device)
+            self._fit = Fit.start(scene, config, device, stereo=False)
             saved = State(Record(scene.fingerprint(), scene.frame), self._fit.optimiser, self._fit.backdrop)
         else:
             self._fit = Fit(scene, config, saved.optimiser, saved.backdrop, saved.record.step)
@@ -49,6 +49,13 @@ class Session:
     @property
     def done(self) -> bool:
         return self.state.record.step >= self.config.steps
+
+    def seed(self) -> None:
+        """Stereo takes a second or two, so until this first piece of work the scene's own points stand in."""
+        started = time.perf_counter()
+        self._fit = Fit.start(self._scene, self.config, self._device)
+        self.state.optimiser, self.state.record.seeded = self._fit.optimiser, True
+        self.state.record.seconds += time.perf_counter() - started
 
     def take_step(self) -> None:
         started = time.perf_counter()

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.sparse.csgraph import depth_first_order, minimum_spanning_tree, shortest_path
 
 from had_app.scene.camera import Camera
-from had_app.training.planner import between, pose_distances
+from had_app.training.planner import between, distance_graph
 
 
 def tour(cameras: Sequence[Camera], frames: int) -> list[Camera]:
     """At an even pace, from one end of the capture to the other, with the first photo's intrinsics."""
-    distances = pose_distances(cameras)
+    distances = distance_graph(cameras)
     tree = minimum_spanning_tree(distances)
     end = shortest_path(tree, directed=False).max(axis=1).argmax()
     order = depth_first_order(tree, end, directed=False, return_predecessors=False)

@@ -40,9 +40,8 @@ class Trainer:
     def __init__(self, scene: Scene, config: Config, run: Run, *, paused: bool = False) -> None:
         self.scene, self.config, self.run = scene, settle_models(changed(config)), run
         self.device = resolve_device(config.device)
-        self._session = Session(
-            scene, self.config, self.device, run.state(self.device, scene) if run.exists() else None
-        )
+        saved = run.state_to_continue(self.device, scene, self.config) if run.exists() else None
+        self._session = Session(scene, self.config, self.device, saved)
         self._lock = run.claim(scene.folder)
         self._listeners: list[Callable[[m.Event], None]] = []
         self._commands: SimpleQueue[m.Command] = SimpleQueue()
@@ -166,6 +165,10 @@ class Trainer:
             self._obey(self._commands.get())
         elif self._error is not None:
             self._idle("failed")
+        elif not record.seeded:
+            self._report("matching photos")
+            session.seed()
+            self._unsaved = True
         elif record.moved or (record.waiting and not self._paused):
             self._report("generating")
             self._generate((record.moved or record.waiting)[0])

@@ -8,7 +8,7 @@ later test without a branch.
 import math
 
 import numpy as np
-from jaxtyping import Float32
+from jaxtyping import Float32, Int32, UInt8
 
 from had_app import simd
 from had_app.raster import rules
@@ -25,6 +25,7 @@ _0, _HALF, _1 = single(0), single(0.5), single(1)
 _LOG2_E, _LOG2_MIN_ALPHA = single(math.log2(math.e)), single(math.log2(rules.MIN_ALPHA))
 _MAX_ALPHA, _MIN_TRANSMITTANCE = single(rules.MAX_ALPHA), single(rules.MIN_TRANSMITTANCE)
 _FORWARD_STRIDE, _BACKWARD_STRIDE = 5 * BAND, 7 * BAND
+_LOOK_AHEAD = 6
 
 
 @inlined
@@ -33,6 +34,16 @@ def _scratch(size: int) -> Float32[np.ndarray, " size"]:
     padded = np.empty(size + 16, np.float32)
     skip = (-np.int64(padded.ctypes.data) % 64) // 4
     return padded[skip : skip + size]
+
+
+@inlined
+def _fetch_ahead(
+    rows: Float32[np.ndarray, "n c"], entries: Int32[np.ndarray, "entries 2"], entry: int, column: int
+) -> None:
+    """Depth order jumps all over memory, so ask early for the row that a later entry points to."""
+    start = entries[min(entry + _LOOK_AHEAD, len(entries) - 1), column] * rows.shape[1]
+    simd.prefetch(rows, start)
+    simd.prefetch(rows, start + rows.shape[1] - 1)
 
 
 @inlined
@@ -75,7 +86,15 @@ def _blend(
 
 
 @kernel
-def composite(worker: int, workers: int, footprints: Footprints, bins: Bins, layers: Layers) -> None:
+def composite(
+    worker: int,
+    workers: int,
+    footprints: Footprints,
+    bins: Bins,
+    background: UInt8[np.ndarray, "3 h w"],
+    layers: Layers,
+) -> None:
+    """An empty `background` is black."""
     first_entries, entries, _ = bins
     _, height, width = layers.shape
     # For each column: the four composited layers, then transmittance.
@@ -87,6 +106,7 @@ def composite(worker: int, workers: int, footprints: Footprints, bins: Bins, lay
                 store(pixels, x * _FORWARD_STRIDE + layer * BAND, simd.full(layer == 4))
         for entry in range(first_entries[band], first_entries[band + 1]):
             i = entries[entry, 0]
+            _fetch_ahead(footprints, entries, entry, 0)
             first, end = _columns(footprints, i, top, width)
             exponent = _exponent(footprints, i, simd.ramp(single(top) + _HALF - footprints[i, layout.V]))
             red, green = footprints[i, layout.RED], footprints[i, layout.GREEN]
@@ -109,6 +129,11 @@ def composite(worker: int, workers: int, footprints: Footprints, bins: Bins, lay
                 line = layers[layer, top + lane]
                 for x in range(width):
                     line[x] = pixels[np.uint64(x * _FORWARD_STRIDE + layer * BAND + lane)]
+        for layer in range(len(background)):
+            for y in range(top, min(top + BAND, height)):
+                line, alphas, behind = layers[layer, y], layers[4, y], background[layer, y]
+                for x in range(width):
+                    line[x] += (_1 - alphas[x]) * single(behind[x]) * single(1 / 255)
 
 
 @kernel
@@ -121,7 +146,10 @@ def composite_backward(
     gradients: Layers,
     slots: Slots,
 ) -> None:
-    """Replay the forward pass. `behind` is what the splats not yet drawn add to the loss, to first order."""
+    """Replay the forward pass. `behind` is what all that is not yet drawn adds to the loss, to first order.
+
+    `gradients` may stop after the colours, if nothing depends on depth or alpha.
+    """
     first_entries, entries, _ = bins
     _, height, width = layers.shape
     # For each column: the five layers' gradients, then transmittance and `behind`.
@@ -134,7 +162,7 @@ def composite_backward(
                 store(pixels, x * _BACKWARD_STRIDE + layer * BAND, simd.full(layer == 5))
         for lane in range(min(BAND, height - top)):
             sums.fill(0)
-            for layer in range(5):
+            for layer in range(len(gradients)):
                 values, line = layers[layer, top + lane], gradients[layer, top + lane]
                 for x in range(width):
                     sums[x] += values[x] * line[x]
@@ -145,6 +173,8 @@ def composite_backward(
 
         for entry in range(first_entries[band], first_entries[band + 1]):
             i, slot = entries[entry, 0], entries[entry, 1]
+            _fetch_ahead(footprints, entries, entry, 0)
+            _fetch_ahead(slots, entries, entry, 1)
             first, end = _columns(footprints, i, top, width)
             dy = simd.ramp(single(top) + _HALF - footprints[i, layout.V])
             exponent = _exponent(footprints, i, dy)

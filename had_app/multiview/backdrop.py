@@ -2,9 +2,14 @@
 
 import numpy as np
 import torch
+from jaxtyping import UInt8
+from torch import Tensor
 
 from had_app.config import Config
+from had_app.raster.render import render
+from had_app.scene.camera import Camera
 from had_app.scene.load import Scene
+from had_app.scene.photos import to_bytes
 from had_app.splats.splats import Splats, splats_from_points
 
 _COUNT = 200
@@ -38,6 +43,11 @@ def make_backdrop(scene: Scene, config: Config, device: torch.device) -> Splats 
     radius = _DISTANCE * max(cameras, np.percentile(np.linalg.norm(points - centre, axis=1), 90))
     shell, degree = centre + radius * directions, config.splats.sh_degree
     return splats_from_points(shell, sums / weights, sh_degree=degree, opacity=0.99, scale=0.75).to(device)
+
+
+def backdrop_pixels(backdrop: Splats | None, camera: Camera) -> UInt8[Tensor, "3 h w"] | None:
+    """It is behind everything, so it can be drawn once and then serve as a background."""
+    return None if backdrop is None else to_bytes(render(backdrop, camera, depth=False).color)
 
 
 def joined(splats: Splats, backdrop: Splats | None) -> Splats:
