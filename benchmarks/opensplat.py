@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-import trimesh
 import tyro
 from PIL import Image
+from plyfile import PlyData, PlyElement
 
 from benchmarks.common import at_full_size, report_time_to_reach, step_seconds
 from had_app.presets import changed, load_preset
@@ -51,7 +51,9 @@ def write_scene(scene: Scene, folder: Path) -> None:
         pose = rigid(photo.camera.rotation * (1, -1, -1), photo.camera.position)
         lens = dict(zip(("fl_x", "fl_y", "cx", "cy"), photo.camera.to_array()[16:20], strict=True))
         frames.append({"file_path": f"{index}.png", "transform_matrix": pose.tolist(), **lens})
-    trimesh.PointCloud(scene.points, (255 * scene.colors).astype(np.uint8)).export(folder / "points.ply")
+    columns = [*scene.points.astype(np.float32).T, *(255 * scene.colors).astype(np.uint8).T]
+    rows = np.rec.fromarrays(columns, names="x,y,z,red,green,blue")  # OpenSplat misreads any further column.
+    PlyData([PlyElement.describe(rows, "vertex")]).write(folder / "points.ply")
     document = {"camera_model": "OPENCV", "w": SIZE[0], "h": SIZE[1], "ply_file_path": "points.ply"}
     (folder / "transforms.json").write_text(json.dumps(document | {"frames": frames}))
 
@@ -68,6 +70,8 @@ def run_opensplat(binary: Path, scene: Scene, steps: int) -> tuple[float, int, f
         if process.returncode or len(times) != steps:
             raise SystemExit(f"{binary} failed.")
         splats = read_ply(ply, Frame())
+    if not splats.is_finite().all():
+        raise SystemExit(f"{binary} made splats that are not finite, so its times mean nothing.")
     psnr = evaluate(plain(splats), scene.held_out_photos()).mean.psnr
     return (times[-1] - times[WARM_UP_STEPS - 1]) / (steps - WARM_UP_STEPS), len(splats), psnr
 

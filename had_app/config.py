@@ -108,11 +108,11 @@ class LossConfig:
     """Weight of the mean size."""
     pairing: Literal["draw", "sum"] = "draw"
     """Whether a step draws either a photo or a novel view, or sums the losses of one of each."""
-    novel_share: Share = 0.3
+    novel_share: Share = 0.5
     """Share of the draws that take a novel view. It is less where photos outnumber them."""
     photo_weight: Amount = 1.0
     """Weight of a photo's loss."""
-    novel_weight: Amount = 0.5
+    novel_weight: Amount = 1.0
     """Weight of a novel view's loss."""
 
 

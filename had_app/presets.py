@@ -78,7 +78,7 @@ def _convert(table: dict[str, Any], source: str) -> Config:
 
 
 def _flattened(table: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         flat |= (
             {f"{key}.{name}": each for name, each in value.items()}

@@ -95,12 +95,26 @@ def _exp2(builder: Any, x: Any) -> Any:
     rounder = _FLOATS([12582912.0] * LANES)
     shifted = builder.fadd(x, rounder, flags=_FLAGS)
     fraction = builder.fsub(x, builder.fsub(shifted, rounder, flags=_FLAGS), flags=_FLAGS)
-    value = _FLOATS([0.00957009667] * LANES)
-    for coefficient in (0.0559178599, 0.240247450, 0.693121815, 0.999999261):
-        product = builder.fmul(value, fraction, flags=_FLAGS)
-        value = builder.fadd(product, _FLOATS([coefficient] * LANES), flags=_FLAGS)
+
+    def multiply_add(a: Any, b: Any, c: Any) -> Any:
+        return builder.fadd(builder.fmul(a, b, flags=_FLAGS), c, flags=_FLAGS)
+
+    # Estrin's scheme: compositing waits on this chain, and Horner's would be longer.
+    c0, c1, c2, c3, c4 = (
+        _FLOATS([c] * LANES) for c in (0.999999261, 0.693121815, 0.24024745, 0.0559178599, 0.00957009667)
+    )
+    square = builder.fmul(fraction, fraction, flags=_FLAGS)
+    high = multiply_add(square, c4, multiply_add(fraction, c3, c2))
+    value = multiply_add(square, high, multiply_add(fraction, c1, c0))
     exponent = builder.shl(builder.bitcast(shifted, _INTS), _INTS([23] * LANES))
     return builder.bitcast(builder.add(builder.bitcast(value, _INTS), exponent), _FLOATS)
+
+
+def _pack(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    alternate, pairs = _INTS([0, 9, 2, 11, 4, 13, 6, 15]), _INTS([0, 1, 10, 11, 4, 5, 14, 15])
+    return builder.shuffle_vector(
+        builder.shuffle_vector(a, b, alternate), builder.shuffle_vector(c, d, alternate), pairs
+    )
 
 
 def _total(builder: Any, a: Any) -> Any:
@@ -119,6 +133,14 @@ ramp = _unary(lambda builder, a: builder.fadd(a, _FLOATS([float(lane) for lane i
 absolute = _unary(lambda builder, a: _call(builder, "llvm.fabs.v8f32", _FLOATS, a))
 exp2 = _unary(_exp2)
 """2^x to a relative error of 3e-6 for |x| < 125, and garbage beyond."""
+lane: Any = intrinsic(
+    lambda typing, a, index: (
+        types.float32(a, index),
+        lambda context, builder, signature, values: builder.extract_element(*values),
+    )
+)
+pack: Any = intrinsic(lambda typing, a, b, c, d: _lanewise(_pack)(a, b, c, d))
+"""Four scalars in the first four lanes, and again in the last four."""
 total = _unary(_total, types.float32)
 any_lane = _unary(_any, types.boolean)
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))

@@ -95,7 +95,8 @@ def test_render_and_the_repair_pass(tmp_path, capsys):
 
 
 def test_a_kill_saves_the_run(tmp_path):
-    command = [*COMMAND, "train", "--out", "run", *QUICK, "--steps", "20000", "--prior", "none"]
+    scene = write_colmap(tmp_path / "floor")  # Importing pycolmap replaces signal handlers.
+    command = [*COMMAND, "train", scene, "--out", "run", *QUICK, "--steps", "20000", "--prior", "none"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         assert next(line for line in process.stdout if line.startswith("Step")).endswith(" left\n")
         process.send_signal(signal.SIGTERM)
@@ -107,9 +108,9 @@ def test_a_kill_saves_the_run(tmp_path):
 def test_flags_override_a_preset_file_which_overrides_the_devices_preset(tmp_path):
     (tmp_path / "mine.toml").write_text("\ufeffsteps = 7\nseed = 3\n[rounds]\nposes = 5\n", encoding="utf-8")
     config = options(
-        "--preset", "mine.toml", "--seed", "4", "--loss.novel-share", "0.5", "--device", "cpu"
+        "--preset", "mine.toml", "--seed", "4", "--loss.novel-share", "0.25", "--device", "cpu"
     ).config
-    assert (config.steps, config.seed, config.rounds.poses, config.loss.novel_share) == (7, 4, 5, 0.5)
+    assert (config.steps, config.seed, config.rounds.poses, config.loss.novel_share) == (7, 4, 5, 0.25)
     assert config.rounds.at == load_preset("cpu").rounds.at
     assert options("--preset", "gpu").config == load_preset("gpu")
 

@@ -102,7 +102,7 @@ def test_a_broken_splat_does_not_spread_on_the_cpu(field, value):
 
 
 def test_cpu_results_do_not_depend_on_threads(monkeypatch):
-    splats = random_splats(5000)
+    splats = random_splats(20_000)
 
     def everything(_=None):
         return [*drawn(splats), *gradients(drawn, splats).values()]

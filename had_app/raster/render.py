@@ -36,7 +36,7 @@ def render(
 ) -> Render:
     """Draw the splats, with spherical harmonics up to `sh_degree` (by default, all they have).
 
-    Without `depth`, a back end may return zeros for it.
+    Without `depth` that layer is zero, and drawing is a little faster.
     """
     if background is not None and background.shape != (3, camera.height, camera.width):
         raise ValueError(f"A background of shape {tuple(background.shape)} does not fit the camera.")

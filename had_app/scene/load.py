@@ -154,6 +154,8 @@ def check_camera(camera: Camera, name: str, source: Path, lens: Lens | None = No
 
 def _open_photos(shots: Sequence[Shot], max_side: int) -> tuple[list[Shot], list[Photo], list[str]]:
     """The shots that open, their photos, and a note for each that does not."""
+    if any(shot.lens for shot in shots):
+        import had_app.scene.native  # noqa: F401 (only the main thread can undo its signal handler)
     opened, photos, notes = [], [], []
     with ThreadPoolExecutor(THREADS) as pool:
         for shot, job in [(shot, pool.submit(load_photo, shot, max_side)) for shot in shots]:

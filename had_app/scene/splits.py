@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import msgspec
 import numpy as np
 
 from had_app.errors import UserError
@@ -54,11 +55,14 @@ def _read(path: Path, count: int, train_views: int) -> Split:
     remedy = f"It needs train_ids and test_ids: two lists of different numbers from 0 to {count - 1}."
     try:
         document = json.loads(path.read_bytes())
-        train, test = sorted(document["train_ids"]), sorted(document["test_ids"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        train, test = (
+            sorted(msgspec.convert(document[key], list[int], strict=False))
+            for key in ("train_ids", "test_ids")
+        )
+    except (OSError, ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
         raise UserError(f"Cannot read {path} ({error}). {remedy}") from error
     ids = train + test
-    if not all(type(index) is int and 0 <= index < count for index in ids) or len(set(ids)) < len(ids):
+    if not all(0 <= index < count for index in ids) or len(set(ids)) < len(ids):
         raise UserError(f"{path} repeats a photo or lists one that the scene does not have. {remedy}")
     if len(train) != train_views:
         raise UserError(f"{path} lists {len(train)} train_ids. Rename it, or list {train_views}.")

@@ -31,6 +31,7 @@ def read_transforms(path: Path) -> Capture:
 
 
 def read_frame(path: Path, frame: dict[str, Any]) -> Shot:
+    frame = {key: value for key, value in frame.items() if value is not None}
     name = frame["file_path"].replace("\\", "/").removeprefix("./")
     matrix = np.array(frame["transform_matrix"], dtype=np.float64)
     if matrix.shape not in ((4, 4), (3, 4)):
@@ -49,7 +50,7 @@ def read_frame(path: Path, frame: dict[str, Any]) -> Shot:
 
 def _lens(path: Path, frame: dict[str, Any], pinhole: tuple[float, ...]) -> Lens | None:
     k1, k2, k3, k4, p1, p2 = (float(frame.get(key, 0)) for key in ("k1", "k2", "k3", "k4", "p1", "p2"))
-    model = frame.get("camera_model", "OPENCV")
+    model = (frame.get("camera_model") or "OPENCV").strip().upper()
     if model == "OPENCV_FISHEYE" or frame.get("is_fisheye"):
         return Lens("OPENCV_FISHEYE", (*pinhole, k1, k2, k3, k4))
     if model not in _PERSPECTIVE_MODELS:

@@ -47,8 +47,9 @@ class Splats:
         return self.map(lambda tensor: tensor.detach().clone())
 
     def is_finite(self) -> Bool[Tensor, " n"]:
-        rows = [tensor.isfinite().unsqueeze(-1).flatten(1).all(dim=1) for tensor in self.tensors().values()]
-        return torch.stack(rows).all(dim=0)
+        # One NaN or infinity spoils a sum, and summing is much faster than testing each value.
+        sums = [tensor.unsqueeze(-1).flatten(1).sum(dim=1) for tensor in self.tensors().values()]
+        return torch.stack(sums).sum(dim=0).isfinite()
 
 
 def splats_from_points(

@@ -23,7 +23,7 @@ Layers = Float32[np.ndarray, "5 h w"]
 
 _0, _HALF, _1 = single(0), single(0.5), single(1)
 _LOG2_E, _LOG2_MIN_ALPHA = single(math.log2(math.e)), single(math.log2(rules.MIN_ALPHA))
-_MAX_ALPHA, _MIN_TRANSMITTANCE = single(rules.MAX_ALPHA), single(rules.MIN_TRANSMITTANCE)
+_LOG2_MAX_ALPHA, _MIN_TRANSMITTANCE = single(math.log2(rules.MAX_ALPHA)), single(rules.MIN_TRANSMITTANCE)
 _FORWARD_STRIDE, _BACKWARD_STRIDE = 5 * BAND, 7 * BAND
 _LOOK_AHEAD = 6
 
@@ -38,7 +38,7 @@ def _scratch(size: int) -> Float32[np.ndarray, " size"]:
 
 @inlined
 def _fetch_ahead(
-    rows: Float32[np.ndarray, "n c"], entries: Int32[np.ndarray, "entries 2"], entry: int, column: int
+    rows: Float32[np.ndarray, "n c"], entries: Int32[np.ndarray, "entries 4"], entry: int, column: int
 ) -> None:
     """Depth order jumps all over memory, so ask early for the row that a later entry points to."""
     start = entries[min(entry + _LOOK_AHEAD, len(entries) - 1), column] * rows.shape[1]
@@ -75,14 +75,14 @@ def _exponent(footprints: Footprints, i: int, dy: Vector) -> tuple[Vector, Vecto
 @inlined
 def _blend(
     exponent: tuple[Vector, Vector, Vector], dx: Vector, light: Vector
-) -> tuple[Vector, Vector, Vector]:
-    """A splat's alpha and weight in one column, and the transmittance that it leaves."""
-    power = simd.minimum((exponent[0] * dx + exponent[1]) * dx + exponent[2], _0)
-    alpha = where(power > _LOG2_MIN_ALPHA, simd.minimum(simd.exp2(power), _MAX_ALPHA), _0)
+) -> tuple[Vector, Vector, Vector, Vector]:
+    """A splat's log2(alpha), alpha and weight in one column, and the transmittance that it leaves."""
+    power = simd.minimum((exponent[0] * dx + exponent[1]) * dx + exponent[2], _LOG2_MAX_ALPHA)
+    alpha = where(power > _LOG2_MIN_ALPHA, simd.exp2(power), _0)
     weight = alpha * light
     left = light - weight
     goes_on = left > _MIN_TRANSMITTANCE
-    return alpha, where(goes_on, weight, _0), where(goes_on, left, _0 - simd.absolute(light))
+    return power, alpha, where(goes_on, weight, _0), where(goes_on, left, _0 - simd.absolute(light))
 
 
 @kernel
@@ -92,6 +92,7 @@ def composite(
     footprints: Footprints,
     bins: Bins,
     background: UInt8[np.ndarray, "3 h w"],
+    with_depth: bool,
     layers: Layers,
 ) -> None:
     """An empty `background` is black."""
@@ -104,21 +105,24 @@ def composite(
         for x in range(width):
             for layer in range(5):
                 store(pixels, x * _FORWARD_STRIDE + layer * BAND, simd.full(layer == 4))
+        # In a loop of their own, these long calculations overlap and do not hold up the drawing.
         for entry in range(first_entries[band], first_entries[band + 1]):
-            i = entries[entry, 0]
             _fetch_ahead(footprints, entries, entry, 0)
-            first, end = _columns(footprints, i, top, width)
+            entries[entry, 2], entries[entry, 3] = _columns(footprints, entries[entry, 0], top, width)
+        for entry in range(first_entries[band], first_entries[band + 1]):
+            i, first, end = entries[entry, 0], entries[entry, 2], entries[entry, 3]
             exponent = _exponent(footprints, i, simd.ramp(single(top) + _HALF - footprints[i, layout.V]))
             red, green = footprints[i, layout.RED], footprints[i, layout.GREEN]
             blue, depth = footprints[i, layout.BLUE], footprints[i, layout.DEPTH]
             dx = simd.full(single(first) + _HALF - footprints[i, layout.U])
             for x in range(first, end):
                 at = x * _FORWARD_STRIDE
-                _, weight, light = _blend(exponent, dx, load(pixels, at + 4 * BAND))
+                _, _, weight, light = _blend(exponent, dx, load(pixels, at + 4 * BAND))
                 store(pixels, at, load(pixels, at) + weight * red)
                 store(pixels, at + BAND, load(pixels, at + BAND) + weight * green)
                 store(pixels, at + 2 * BAND, load(pixels, at + 2 * BAND) + weight * blue)
-                store(pixels, at + 3 * BAND, load(pixels, at + 3 * BAND) + weight * depth)
+                if with_depth:
+                    store(pixels, at + 3 * BAND, load(pixels, at + 3 * BAND) + weight * depth)
                 store(pixels, at + 4 * BAND, light)
                 dx += _1
         for x in range(width):
@@ -175,7 +179,7 @@ def composite_backward(
             i, slot = entries[entry, 0], entries[entry, 1]
             _fetch_ahead(footprints, entries, entry, 0)
             _fetch_ahead(slots, entries, entry, 1)
-            first, end = _columns(footprints, i, top, width)
+            first, end = entries[entry, 2], entries[entry, 3]
             dy = simd.ramp(single(top) + _HALF - footprints[i, layout.V])
             exponent = _exponent(footprints, i, dy)
             red, green = footprints[i, layout.RED], footprints[i, layout.GREEN]
@@ -185,23 +189,25 @@ def composite_backward(
             zeroth = by_dx = by_dx_squared = g_red = g_green = g_blue = g_depth = simd.full(0)
             for x in range(first, end):
                 at = x * _BACKWARD_STRIDE
-                alpha, weight, light = _blend(exponent, dx, load(pixels, at + 5 * BAND))
+                power, alpha, weight, light = _blend(exponent, dx, load(pixels, at + 5 * BAND))
                 to_red, to_green = load(pixels, at), load(pixels, at + BAND)
-                to_blue, to_depth = load(pixels, at + 2 * BAND), load(pixels, at + 3 * BAND)
-                own = load(pixels, at + 4 * BAND) + to_red * red + to_green * green
-                own = weight * (own + to_blue * blue + to_depth * depth)
+                to_blue = load(pixels, at + 2 * BAND)
+                own = to_red * red + to_green * green + to_blue * blue
+                if len(gradients) > 3:
+                    own += load(pixels, at + 3 * BAND) * depth + load(pixels, at + 4 * BAND)
+                    g_depth += weight * load(pixels, at + 3 * BAND)
+                own *= weight
                 behind = load(pixels, at + 6 * BAND) - own
                 store(pixels, at + 5 * BAND, light)
                 store(pixels, at + 6 * BAND, behind)
                 g_power = where(weight > _0, own - behind * (alpha / (_1 - alpha)), _0)
-                g_power = where(simd.full(_MAX_ALPHA) > alpha, g_power, _0)
+                g_power = where(simd.full(_LOG2_MAX_ALPHA) > power, g_power, _0)
                 zeroth += g_power
                 by_dx += g_power * dx
                 by_dx_squared += g_power * dx * dx
                 g_red += weight * to_red
                 g_green += weight * to_green
                 g_blue += weight * to_blue
-                g_depth += weight * to_depth
                 dx += _1
             sum_x, sum_y = total(by_dx), total(zeroth * dy)
             slots[slot, layout.U] = footprints[i, layout.XX] * sum_x + footprints[i, layout.XY] * sum_y

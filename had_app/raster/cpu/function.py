@@ -20,15 +20,20 @@ from had_app.threads import run_parallel
 def rasterise(
     splats: Splats, camera: Camera, sh_degree: int, background: UInt8[Tensor, "3 h w"] | None, depth: bool
 ) -> tuple[Float[Tensor, "3 h w"], Float[Tensor, "h w"], Float[Tensor, "h w"]]:
-    """Colour, alpha and composited depth, which costs too little here to leave out."""
+    """Colour, alpha and composited depth."""
     behind = np.empty((0, 0, 0), np.uint8) if background is None else background.contiguous().numpy()
-    return _Rasterise.apply(camera, sh_degree, behind, *splats.tensors().values())
+    return _Rasterise.apply(camera, sh_degree, behind, depth, *splats.tensors().values())
 
 
 class _Rasterise(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, camera: Camera, degree: int, background: UInt8[np.ndarray, "3 h w"], *tensors: Tensor
+        ctx: Any,
+        camera: Camera,
+        degree: int,
+        background: UInt8[np.ndarray, "3 h w"],
+        depth: bool,
+        *tensors: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
         count, bands, lens = len(tensors[0]), -(-camera.height // BAND), _pinhole(camera)
         footprints = np.empty((count, FOOTPRINT_SIZE), np.float32)
@@ -36,12 +41,14 @@ class _Rasterise(torch.autograd.Function):
         run_parallel(project, count // PIECE, _arrays(tensors), lens, degree, footprints, spans)
         bins = bin_splats(footprints, spans, bands)
         layers = np.empty((5, camera.height, camera.width), np.float32)
-        run_parallel(composite, bands, footprints, bins, background, layers)
+        run_parallel(composite, bands, footprints, bins, background, depth, layers)
 
         outputs = torch.from_numpy(layers[:3]), torch.from_numpy(layers[4]), torch.from_numpy(layers[3])
         # The outputs share memory with `layers`; saving them lets autograd notice a change in place.
         ctx.save_for_backward(*tensors, *outputs)
         ctx.set_materialize_grads(False)
+        if not depth:
+            ctx.mark_non_differentiable(outputs[2])
         ctx.drawn = lens, degree, footprints, bins, layers
         return outputs
 
@@ -61,7 +68,7 @@ class _Rasterise(torch.autograd.Function):
         gradients = [torch.empty(tensor.shape) for tensor in tensors]
         inputs = _arrays(tensors), lens, degree, footprints, bins.first_slots, slots
         run_parallel(project_backward, len(footprints) // PIECE, *inputs, _arrays(gradients))
-        return None, None, None, *gradients
+        return None, None, None, None, *gradients
 
 
 def _arrays(tensors: Iterable[Tensor]) -> Arrays:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float32, Int32
 
+from had_app import simd
 from had_app.raster import rules
 from had_app.raster.cpu import layout
 from had_app.raster.cpu.harmonics import direction_gradient, fill_basis
@@ -42,6 +43,7 @@ _NEAR, _BLUR, _MARGIN, _SH_DC = (
     single(rules.FRUSTUM_MARGIN),
     single(SH_DC),
 )
+_LOG2_E = single(math.log2(math.e))
 _LOG_MIN_ALPHA = single(math.log(rules.MIN_ALPHA))
 
 
@@ -85,9 +87,19 @@ def _slopes(local: Vec, lens: Pinhole) -> tuple[float, float, bool, bool]:
 
 
 @inlined
-def _shape(log_scales: Vec, wxyz: Quat, local: Vec, lens: Pinhole) -> tuple[Vec, Quat, float, Mat, Vec, Vec]:
-    """Scales, the unit quaternion, 1 / its former length, its matrix, and the rows of J R."""
-    w, x, y, z = wxyz
+def _activated(log_scales: Vec, opacity_logit: float) -> tuple[Vec, float]:
+    """The scales, and the odds against being opaque, from one vector exponential."""
+    powers = simd.pack(log_scales[0], log_scales[1], log_scales[2], -opacity_logit) * _LOG2_E
+    values = simd.exp2(_0 - simd.minimum(_0 - simd.minimum(powers, 100), 100))
+    return (simd.lane(values, 0), simd.lane(values, 1), simd.lane(values, 2)), simd.lane(values, 3)
+
+
+@inlined
+def _turned(
+    wxyz: Float32[np.ndarray, "n 4"], i: int, local: Vec, lens: Pinhole
+) -> tuple[Quat, float, Mat, Vec, Vec]:
+    """The unit quaternion, 1 / its former length, its matrix, and the rows of J R."""
+    w, x, y, z = wxyz[i, 0], wxyz[i, 1], wxyz[i, 2], wxyz[i, 3]
     shrink = _1 / np.sqrt(w * w + x * x + y * y + z * z)
     unit = (w * shrink, x * shrink, y * shrink, z * shrink)
     turn = rotation_matrix(unit)
@@ -96,8 +108,15 @@ def _shape(log_scales: Vec, wxyz: Quat, local: Vec, lens: Pinhole) -> tuple[Vec,
     zoom_x, zoom_y = lens.fx / local[2], lens.fy / local[2]
     turned_x = apply_transposed(turn, mix(zoom_x, right, -zoom_x * slope_x, ahead))
     turned_y = apply_transposed(turn, mix(zoom_y, below, -zoom_y * slope_y, ahead))
-    scales = (np.exp(log_scales[0]), np.exp(log_scales[1]), np.exp(log_scales[2]))
-    return scales, unit, shrink, turn, turned_x, turned_y
+    return unit, shrink, turn, turned_x, turned_y
+
+
+@inlined
+def _clear(array: Float32[np.ndarray, "..."]) -> None:
+    """Several times faster than Numba's `fill`."""
+    flat = array.reshape(-1)
+    for index in range(len(flat)):
+        flat[index] = 0
 
 
 @kernel
@@ -120,14 +139,14 @@ def project(
             # Each test is written so that a NaN fails it.
             if not local[2] >= _NEAR:
                 continue
-            quaternion = (wxyz[i, 0], wxyz[i, 1], wxyz[i, 2], wxyz[i, 3])
-            scales, _, _, _, turned_x, turned_y = _shape(row(log_scales, i), quaternion, local, lens)
+            scales, odds = _activated(row(log_scales, i), opacity_logits[i])
+            _, _, _, turned_x, turned_y = _turned(wxyz, i, local, lens)
             across, down = times(turned_x, scales), times(turned_y, scales)
             xx, xy, yy = dot(across, across) + _BLUR, dot(across, down), dot(down, down) + _BLUR
             # By Lagrange's identity, which unlike xx * yy - xy^2 does not cancel for long thin splats.
             normal = cross(across, down)
             determinant = dot(normal, normal) + _BLUR * (xx + yy - _BLUR)
-            log_opacity = -np.log(_1 + np.exp(-opacity_logits[i]))
+            log_opacity = -np.log(_1 + odds)
             reach = _2 * (log_opacity - _LOG_MIN_ALPHA)
             if not (reach > _0 and determinant < single(1e30)):
                 continue
@@ -182,9 +201,9 @@ def project_backward(
     for start in range(worker * PIECE, len(means), workers * PIECE):
         end = min(start + PIECE, len(means))
         for array in (g_means, g_log_scales, g_wxyz, g_sh_dc):
-            array[start:end].fill(0)
-        g_opacity_logits[start:end].fill(0)
-        g_sh_rest[start:end].fill(0)
+            _clear(array[start:end])
+        _clear(g_opacity_logits[start:end])
+        _clear(g_sh_rest[start:end])
         for i in range(start, end):
             if first_slots[i] == first_slots[i + 1]:
                 continue
@@ -196,10 +215,8 @@ def project_backward(
 
             offset = mix(_1, row(means, i), -_1, lens.position)
             local = apply(lens.camera_from_world, offset)
-            quaternion = (wxyz[i, 0], wxyz[i, 1], wxyz[i, 2], wxyz[i, 3])
-            scales, unit, shrink, turn, turned_x, turned_y = _shape(
-                row(log_scales, i), quaternion, local, lens
-            )
+            scales, odds = _activated(row(log_scales, i), opacity_logits[i])
+            unit, shrink, turn, turned_x, turned_y = _turned(wxyz, i, local, lens)
             across, down = times(turned_x, scales), times(turned_y, scales)
 
             # With C the inverse covariance and G its gradient, the gradient of A is -2 C G C A.
@@ -229,7 +246,7 @@ def project_backward(
             g_z -= (g_slope_x * local[0] + g_slope_y * local[1]) / (z * z)
             g_mean = apply_transposed(lens.camera_from_world, (g_slope_x / z, g_slope_y / z, g_z))
 
-            g_opacity_logits[i] = g[layout.LOG_OPACITY] / (_1 + np.exp(opacity_logits[i]))
+            g_opacity_logits[i] = g[layout.LOG_OPACITY] * odds / (_1 + odds)
             g_color = (
                 g[layout.RED] if footprints[i, layout.RED] > _0 else _0,
                 g[layout.GREEN] if footprints[i, layout.GREEN] > _0 else _0,
