@@ -51,8 +51,9 @@ def write_scene(scene: Scene, folder: Path) -> None:
         pose = rigid(photo.camera.rotation * (1, -1, -1), photo.camera.position)
         lens = dict(zip(("fl_x", "fl_y", "cx", "cy"), photo.camera.to_array()[16:20], strict=True))
         frames.append({"file_path": f"{index}.png", "transform_matrix": pose.tolist(), **lens})
-    columns = [*scene.points.astype(np.float32).T, *(255 * scene.colors).astype(np.uint8).T]
-    rows = np.rec.fromarrays(columns, names="x,y,z,red,green,blue")  # OpenSplat misreads any further column.
+    columns = [*scene.points.T, *(255 * scene.colors).T]
+    # No alpha column, which OpenSplat would misread.
+    rows = np.rec.fromarrays(columns, formats="f4,f4,f4,u1,u1,u1", names="x,y,z,red,green,blue")
     PlyData([PlyElement.describe(rows, "vertex")]).write(folder / "points.ply")
     document = {"camera_model": "OPENCV", "w": SIZE[0], "h": SIZE[1], "ply_file_path": "points.ply"}
     (folder / "transforms.json").write_text(json.dumps(document | {"frames": frames}))

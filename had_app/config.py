@@ -102,7 +102,7 @@ class LossConfig:
     """The same for a novel view."""
     ssim_padding: SsimPadding = "zero"
     """valid leaves out windows that reach past the edge, in the loss and in the reported SSIM."""
-    opacity_penalty: Amount = 0.01
+    opacity_penalty: Amount = 0.04
     """Weight of the mean opacity."""
     scale_penalty: Amount = 0.3
     """Weight of the mean size."""

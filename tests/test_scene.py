@@ -101,6 +101,16 @@ def test_first_points_and_colours_come_from_training_photos_only(tmp_path):
     assert [shot.name for shot in scene.held_out] == ["4.png", "5.png"] and not scene.notes
 
 
+def test_the_fingerprint_follows_the_photos_but_not_the_folder(tmp_path):
+    before = load_scene(write_transforms(tmp_path / "a"), max_side=64).fingerprint()
+    moved = (tmp_path / "a").rename(tmp_path / "b")
+    assert (
+        load_scene(moved, max_side=64).fingerprint() == before != load_scene(moved, max_side=48).fingerprint()
+    )
+    Image.new("RGB", (64, 48)).save(moved / "images/3.png")
+    assert load_scene(moved, max_side=64).fingerprint() != before
+
+
 def test_a_scene_without_points_gets_some_in_front_of_the_cameras(tmp_path):
     edit_transforms(write_transforms(tmp_path), lambda document: document.pop("ply_file_path"))
     scene = load_scene(tmp_path, max_side=64)

@@ -48,27 +48,21 @@ def stereo_points(
     """About `budget` points and their colours. The `known` points give the search its start and range."""
     photos = [photo.shrunk_to(_MAX_SIDE) for photo in photos]
     cameras = [photo.camera for photo in photos]
-    greys = np.zeros((len(photos), _MAX_SIDE, _MAX_SIDE), np.float32)
-    for grey, photo in zip(greys, photos, strict=True):
-        grey[: photo.camera.height, : photo.camera.width] = gaussian_filter(
-            photo.pixels.numpy().mean(0) / 255, 0.6
-        )
-    neighbours = [
-        [j for j in nearest_first(camera, cameras) if j != i][:_SOURCES] for i, camera in enumerate(cameras)
-    ]
+    greys = np.stack([_padded_grey(photo) for photo in photos])
+    orders = (nearest_first(camera, cameras) for camera in cameras)
+    neighbours = [[j for j in order if j != i][:_SOURCES] for i, order in enumerate(orders)]
     maps: dict[int, _DepthMap] = {}
 
     def estimate(worker: int, workers: int) -> None:
         for i in range(worker, len(photos), workers):
-            maps[i] = _estimate(
-                cameras[i], greys[i], [cameras[j] for j in neighbours[i]], greys[neighbours[i]], known
-            )
+            sources = [cameras[j] for j in neighbours[i]]
+            maps[i] = _estimate(cameras[i], greys[i], sources, greys[neighbours[i]], known)
 
     run_parallel(estimate, len(photos))
-    votes = [np.sum([_agrees(maps[i], maps[j]) for j in neighbours[i]], axis=0) for i in range(len(photos))]
-    kept = [
-        _in_large_patches(maps[i], (votes[i] > 0) & (maps[i].costs < _MAX_COST)) for i in range(len(photos))
+    votes = [
+        sum(_agrees(maps[i], maps[j]).astype(int) for j in others) for i, others in enumerate(neighbours)
     ]
+    kept = [_in_large_patches(maps[i], (maps[i].costs < _MAX_COST) & (n > 0)) for i, n in enumerate(votes)]
     # A surface that several photos agree on is in each of their maps, so each gives fewer of its points.
     odds = [mask / (1.0 + count) for mask, count in zip(kept, votes, strict=True)]
     scale = budget / max(sum(each.sum() for each in odds), 1)
@@ -78,6 +72,11 @@ def stereo_points(
         points.append(maps[i].points()[chosen.ravel()])
         colors.append(colors_at(photo, maps[i].pixels[chosen]))
     return np.concatenate(points), np.concatenate(colors)
+
+
+def _padded_grey(photo: Photo) -> Float[np.ndarray, "side side"]:
+    grey = gaussian_filter(photo.pixels.numpy().mean(axis=0) / 255, 0.6).astype(np.float32)
+    return np.pad(grey, [(0, _MAX_SIDE - side) for side in grey.shape])
 
 
 def _estimate(

@@ -54,7 +54,8 @@ class Scene:
         for photo in self.photos:
             digest.update(photo.name.encode(errors="surrogateescape"))
             digest.update((photo.camera.to_array().round(4) + 0.0).tobytes())
-            digest.update(photo.pixels.numpy().tobytes())
+            # The file's bytes, since another version of a decoder may give slightly different pixels.
+            digest.update(photo.path.read_bytes() if photo.path else photo.pixels.numpy().tobytes())
         return digest.hexdigest()
 
 
@@ -86,6 +87,7 @@ def make_scene(folder: Path, capture: Capture, split: Split, max_side: int, data
         for index, shot in enumerate(capture.shots)
         if index not in split.train_ids and shot.path.is_file()
     }
+    notes = [f"{note} It is left out." for note in notes]
     missing = [capture.shots[index].path for index in split.test_ids if index not in unused]
     notes += [f"The held-out photo {path} is missing. It is left out." for path in missing]
     return Scene(
@@ -132,7 +134,7 @@ def read_capture(folder: Path, photo_folder: str) -> Capture:
     if transforms.is_file() and not (capture and any(shot.path.is_file() for shot in capture.shots)):
         capture = read_transforms(transforms)
     if capture is None:
-        state = "has no camera poses" if any(folder.iterdir()) else "is empty"
+        state = "has no poses that can be read" if any(folder.iterdir()) else "is empty"
         raise UserError(f"{folder} {state}. A scene needs {_SCENE_LAYOUT}; COLMAP makes one from photos.")
     for shot in capture.shots:
         check_camera(shot.camera, shot.name, capture.source, shot.lens)
@@ -163,7 +165,7 @@ def _open_photos(shots: Sequence[Shot], max_side: int) -> tuple[list[Shot], list
                 photos.append(job.result())
                 opened.append(shot)
             except UserError as error:
-                notes.append(f"{error} It is left out.")
+                notes.append(str(error))
     return opened, photos, notes
 
 

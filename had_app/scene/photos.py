@@ -1,6 +1,7 @@
 """Opening photos: undistorted, shrunk, and paired with the pinhole camera that then fits them."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ class Photo:
     name: str
     camera: Camera
     pixels: UInt8[Tensor, "3 h w"]
+    path: Path | None = None
 
     @property
     def image(self) -> Float[Tensor, "3 h w"]:
@@ -30,7 +32,7 @@ class Photo:
     def shrunk_to(self, max_side: int) -> "Photo":
         camera = self.camera.shrunk_to(max_side)
         image = to_image(self.pixels).resize((camera.width, camera.height), Image.Resampling.LANCZOS)
-        return Photo(self.name, camera, from_image(image))
+        return replace(self, camera=camera, pixels=from_image(image))
 
     def to(self, device: torch.device) -> "Photo":
         return replace(self, pixels=self.pixels.to(device))
@@ -66,7 +68,7 @@ def load_photo(shot: Shot, max_side: int) -> Photo:
     camera = shot.camera.resized(*image.size)
     if shot.lens is not None:
         image, camera = _undistort(shot, shot.lens, image)
-    photo = Photo(shot.name, camera, from_image(image)).shrunk_to(max_side)
+    photo = Photo(shot.name, camera, from_image(image), shot.path).shrunk_to(max_side)
     camera = photo.camera
     if min(camera.width, camera.height) < MIN_SIDE:
         raise UserError(
@@ -85,7 +87,8 @@ def _open(shot: Shot, max_side: int) -> Image.Image:
             # Poses may have been solved with or without the EXIF rotation. The camera's shape tells which.
             image = file.copy() if fits(size, shot.camera) else ImageOps.exif_transpose(file)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise UserError(f"Cannot read the photo {shot.path} ({error}). Replace the file.") from error
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"Cannot read the photo {shot.path} ({cause}). Restore the file.") from error
     if not fits(image.size, shot.camera):
         raise UserError(
             f"{shot.path} is {size[0]} x {size[1]} but its camera is {shot.camera.width} x "
