@@ -47,7 +47,9 @@ class Tab:
             while (left := deadline - time.perf_counter()) > 0:
                 data = self._socket.recv(left)
                 payload = zstandard.decompress(data[16 : 16 + int.from_bytes(data[8:16], "little")])
-                self.frames += payload.count(b"BackgroundImageMessage")
+                self.frames += any(
+                    each.get("rgb_data") for each in msgspec.msgpack.decode(payload)["messages"]
+                )
                 if found := re.findall(rb"Step [\d,]+ of [^<]*", payload):
                     self.status = found[-1].decode()
 

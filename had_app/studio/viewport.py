@@ -5,6 +5,7 @@ camera always wins: frames are small while it moves, and sharp once it stops. Wi
 """
 
 import time
+import warnings
 from concurrent.futures import Future
 from dataclasses import dataclass
 from threading import Event, Thread
@@ -62,6 +63,8 @@ class Viewport:
             self._wake.set()
 
     def start(self) -> None:
+        # A tab may close while its frame is being drawn.
+        warnings.filterwarnings("ignore", "Queued a BackgroundImageMessage on a closed connection")
         self._thread.start()
 
     def stop(self) -> None:

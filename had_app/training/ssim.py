@@ -23,8 +23,10 @@ def ssim(
     # As sums of shifted copies, which a compiler can fuse with the rest, where a convolution would be a call.
     for axis in (1, 2):
         length = maps.shape[axis] - 2 * RADIUS
-        shifted = [weight * maps.narrow(axis, tap, length) for tap, weight in enumerate(_WEIGHTS)]
-        maps = sum(shifted[1:], shifted[0])
+        blurred = _WEIGHTS[0] * maps.narrow(axis, 0, length)
+        for tap in range(1, len(_WEIGHTS)):
+            blurred = blurred.add(maps.narrow(axis, tap, length), alpha=_WEIGHTS[tap])
+        maps = blurred
     mean_a, mean_b, squares, product = maps.chunk(4)
     mean_product, mean_squares = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
     brightness = (2 * mean_product + C1) / (mean_squares + C1)
