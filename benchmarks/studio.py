@@ -4,6 +4,7 @@ Arguments go to `had-studio`. A software-rendered browser would share the cores,
 """
 
 import contextlib
+import io
 import math
 import os
 import re
@@ -18,6 +19,7 @@ from typing import Any
 
 import msgspec
 import zstandard
+from PIL import Image
 from websockets.sync.client import connect
 from websockets.typing import Subprotocol
 
@@ -27,7 +29,7 @@ ORBIT_SECONDS = 20
 
 class Tab:
     def __init__(self, socket: Any) -> None:
-        self.frames, self.status, self._socket = 0, "", socket
+        self.frames, self.size, self.status, self._socket = 0, (0, 0), "", socket
 
     def look(self, angle: float) -> None:
         """From a circle around the working frame's origin, which lies within the scene."""
@@ -47,9 +49,9 @@ class Tab:
             while (left := deadline - time.perf_counter()) > 0:
                 data = self._socket.recv(left)
                 payload = zstandard.decompress(data[16 : 16 + int.from_bytes(data[8:16], "little")])
-                self.frames += any(
-                    each.get("rgb_data") for each in msgspec.msgpack.decode(payload)["messages"]
-                )
+                messages = msgspec.msgpack.decode(payload)["messages"]
+                if pictures := [each["rgb_data"] for each in messages if each.get("rgb_data")]:
+                    self.frames, self.size = self.frames + 1, Image.open(io.BytesIO(pictures[-1])).size
                 if found := re.findall(rb"Step [\d,]+ of [^<]*", payload):
                     self.status = found[-1].decode()
 
@@ -104,6 +106,7 @@ def orbit(tab: Tab) -> None:
         print(
             f"Orbiting a 1280 x 720 view while {phase}: {frames[phase] / seconds[phase]:.1f} frames a second"
         )
+    print("The last frame was {} x {}.".format(*tab.size))
 
 
 def main(arguments: list[str]) -> None:

@@ -122,10 +122,6 @@ def _total(builder: Any, a: Any) -> Any:
     return _call(builder, "llvm.vector.reduce.fadd.v8f32", zero.type, zero, a, flags=("reassoc",))
 
 
-def _any(builder: Any, mask: Any) -> Any:
-    return builder.icmp_unsigned("!=", builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(LANES)(0))
-
-
 full = _unary(lambda builder, a: a)
 """The scalar in every lane."""
 ramp = _unary(lambda builder, a: builder.fadd(a, _FLOATS([float(lane) for lane in range(LANES)])))
@@ -142,7 +138,6 @@ lane: Any = intrinsic(
 pack: Any = intrinsic(lambda typing, a, b, c, d: _lanewise(_pack)(a, b, c, d))
 """Four scalars in the first four lanes, and again in the last four."""
 total = _unary(_total, types.float32)
-any_lane = _unary(_any, types.boolean)
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 where: Any = intrinsic(lambda typing, mask, a, b: _lanewise(ir.IRBuilder.select)(mask, a, b))
 

@@ -19,8 +19,10 @@ def reported(trainer: Trainer, program: str) -> Iterator[None]:
     """Run the trainer under a progress bar. On leaving, save it and say how to go on."""
     # File names and messages are printed as they are, never read as markup.
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    columns = (progress.BarColumn(), progress.TextColumn("{task.description}", markup=False))
-    bar = progress.Progress(*columns, console=console, refresh_per_second=4, disable=not console.is_terminal)
+    columns = (progress.BarColumn(bar_width=12), progress.TextColumn("{task.description}", markup=False))
+    bar = progress.Progress(
+        *columns, console=console, refresh_per_second=4, transient=True, disable=not console.is_terminal
+    )
     task = bar.add_task("Starting (the first run compiles its kernels)", total=None)
     latest: m.Progress | None = None
 

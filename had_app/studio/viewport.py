@@ -24,7 +24,7 @@ from had_app.threads import torch_threads
 from had_app.training.messages import Snapshot
 from had_app.training.trainer import Trainer
 
-_MOVING_FRAME_SECONDS = 0.035
+_MOVING_FRAME_SECONDS = 0.028
 _SETTLE_SECONDS = 0.15
 _REFRESH_SECONDS = 0.3
 _IDLE_SHARE = 0.08
