@@ -20,7 +20,7 @@ class Inspector:
                 server.gui.add_html("") for _ in range(4)
             )
         panel.dock_left()
-        panel.set_width(345 if portrait else 500)
+        panel.set_width(345 if portrait else 540)
 
     def show(self, pose: PoseChanged, threshold: float, step: int) -> None:
         """Redraw whatever has changed."""

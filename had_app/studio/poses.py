@@ -29,7 +29,7 @@ def add_frustum(
         name,
         camera.vertical_fov,
         aspect,
-        scale=0.025,
+        scale=0.012,
         thickness=2.0,
         thickness_units="screen",
         color=color,
