@@ -15,7 +15,8 @@ ROOT = Path(__file__).resolve().parents[1]
 SECONDS = 590
 # Only these are collected, because other tests import packages that a GPU machine need not have.
 TESTS = [
-    f"tests/test_{name}.py" for name in ("raster", "loss", "splats", "had", "trainer", "published", "golden")
+    f"tests/test_{name}.py"
+    for name in ("raster", "loss", "splats", "had", "trainer", "learning", "published", "golden")
 ]
 PARTS = {
     "tests": ["pytest", "-m", "gpu", "-q", *TESTS],
