@@ -25,6 +25,16 @@ _MAX_TANGENT = 6.0
 
 
 @inlined
+def _coordinate(
+    m: Float32[np.ndarray, "3 4"], axis: int, u: float, v: float, plane: tuple[float, float, float]
+) -> tuple[float, float, float]:
+    """One homogeneous coordinate in the source photo, and its change per pixel across and down."""
+    r, a, b = plane
+    value = m[axis, 0] * u + m[axis, 1] * v + m[axis, 2] + m[axis, 3] * r
+    return value, m[axis, 0] + m[axis, 3] * a, m[axis, 1] + m[axis, 3] * b
+
+
+@inlined
 def _mismatch(
     window: Float32[np.ndarray, "25"],
     source: Float32[np.ndarray, "h w"],
@@ -35,22 +45,9 @@ def _mismatch(
     plane: tuple[float, float, float],
 ) -> float:
     """1 - the normalised cross-correlation with `window`, which has zero mean and unit length."""
-    r, a, b = plane
-    x0, dx_du, dx_dv = (
-        m[0, 0] * u + m[0, 1] * v + m[0, 2] + m[0, 3] * r,
-        m[0, 0] + m[0, 3] * a,
-        m[0, 1] + m[0, 3] * b,
-    )
-    y0, dy_du, dy_dv = (
-        m[1, 0] * u + m[1, 1] * v + m[1, 2] + m[1, 3] * r,
-        m[1, 0] + m[1, 3] * a,
-        m[1, 1] + m[1, 3] * b,
-    )
-    z0, dz_du, dz_dv = (
-        m[2, 0] * u + m[2, 1] * v + m[2, 2] + m[2, 3] * r,
-        m[2, 0] + m[2, 3] * a,
-        m[2, 1] + m[2, 3] * b,
-    )
+    x0, dx_du, dx_dv = _coordinate(m, 0, u, v, plane)
+    y0, dy_du, dy_dv = _coordinate(m, 1, u, v, plane)
+    z0, dz_du, dz_dv = _coordinate(m, 2, u, v, plane)
     if not z0 > single(1e-3):
         return WORST
     # Over so small a window the homography is as good as affine.

@@ -7,6 +7,7 @@ estimate agrees, and it is part of a larger patch of surface.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -38,6 +39,7 @@ class _DepthMap:
     planes: Float[np.ndarray, "rows columns 3"]
     costs: Float[np.ndarray, "rows columns"]
 
+    @cached_property
     def points(self) -> Float[np.ndarray, "cells 3"]:
         return self.camera.unproject(self.pixels.reshape(-1, 2), 1 / self.planes[..., 0].ravel())
 
@@ -69,7 +71,7 @@ def stereo_points(
     random, points, colors = np.random.default_rng(0), [], []
     for i, photo in enumerate(photos):
         chosen = random.random(odds[i].shape) < scale * odds[i]
-        points.append(maps[i].points()[chosen.ravel()])
+        points.append(maps[i].points[chosen.ravel()])
         colors.append(colors_at(photo, maps[i].pixels[chosen]))
     return np.concatenate(points), np.concatenate(colors)
 
@@ -111,7 +113,7 @@ def _estimate(
 def _agrees(own: _DepthMap, other: _DepthMap) -> Bool[np.ndarray, "rows columns"]:
     if not other.costs.size:
         return np.zeros(own.costs.shape, dtype=bool)
-    points = own.points()
+    points = own.points
     there, _, inside = other.camera.project(points)
     there = np.where(inside[:, None], there, 0)
     cells = (

@@ -1,4 +1,4 @@
-"""The only module that imports pycolmap. Import it late: the demo and pinhole scenes do without."""
+"""The only module that imports pycolmap. Import it late: pinhole transforms.json scenes do without."""
 
 import signal
 import threading

@@ -106,7 +106,7 @@ def fits(size: tuple[int, int], camera: Camera) -> bool:
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:  # Splats are rendered over black, so transparent means empty.
+    if image.has_transparency_data:  # Transparent pixels count as black.
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
     return image.convert("RGB")
 

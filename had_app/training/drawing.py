@@ -18,7 +18,7 @@ Draw = Callable[[Camera], Float[Tensor, "3 h w"]]
 
 
 def plain(splats: Splats) -> Draw:
-    return lambda camera: render(splats, camera).color.clamp(0, 1)
+    return lambda camera: render(splats, camera, depth=False).color.clamp(0, 1)
 
 
 def repaired(queries: Queries, config: Config, device: torch.device) -> Draw:

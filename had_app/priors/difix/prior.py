@@ -6,12 +6,12 @@ from weakref import WeakKeyDictionary
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import interpolate, pad
+from torch.nn.functional import pad
 
 from had_app.multiview.query import Query, Reference
 from had_app.priors.difix.network import Difix
 from had_app.published.memory import LargeModel, wide_half
-from had_app.scene.photos import Photo
+from had_app.scene.photos import Photo, resized
 
 
 class DifixPrior(LargeModel):
@@ -41,7 +41,7 @@ class DifixPrior(LargeModel):
     def _reference_latent(self, photo: Photo, size: tuple[int, int]) -> Float[Tensor, "1 4 h w"]:
         known = self._latents.setdefault(photo, {})
         if size not in known:
-            known[size] = self._difix.latent(self._difix.encode(_prepared(_covering(photo.image, size)))[0])
+            known[size] = self._difix.latent(self._difix.encode(_prepared(_covering(photo, size)))[0])
         return known[size]
 
 
@@ -50,12 +50,11 @@ def _prepared(image: Float[Tensor, "3 h w"]) -> Float[Tensor, "1 3 padded_h padd
     return pad(2 * image[None] - 1, (0, -image.shape[2] % 8, 0, -image.shape[1] % 8), mode="replicate")
 
 
-def _covering(image: Float[Tensor, "3 rh rw"], size: tuple[int, int]) -> Float[Tensor, "3 h w"]:
+def _covering(photo: Photo, size: tuple[int, int]) -> Float[Tensor, "3 h w"]:
     """Both views must have one size, so scale the photo to cover it and keep the middle, unstretched."""
-    if image.shape[1:] == size:
-        return image
-    scale = max(want / have for want, have in zip(size, image.shape[1:], strict=True))
-    height, width = (round(have * scale) for have in image.shape[1:])
-    image = interpolate(image[None], (height, width), mode="bicubic", antialias=True)[0].clamp(0, 1)
+    own = (photo.camera.height, photo.camera.width)
+    scale = max(want / have for want, have in zip(size, own, strict=True))
+    height, width = (round(have * scale) for have in own)
+    image = resized(photo.image[None], photo.camera.resized(width, height))[0]
     top, left = (height - size[0]) // 2, (width - size[1]) // 2
     return image[:, top : top + size[0], left : left + size[1]]
