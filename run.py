@@ -7,6 +7,7 @@ Both first install what they need into `.venv`, and again whenever `pyproject.to
 import hashlib
 import os
 import platform
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TESTED_TORCH = "torch==2.13.0"
+SPLAT_TRANSFORM = "@playcanvas/splat-transform@2.7.1"
 
 
 def install(extras: str) -> None:
@@ -36,6 +38,10 @@ def install(extras: str) -> None:
 
 def check(pytest_arguments: list[str]) -> int:
     install("[test]")
+    # An independent reader for the exports. Without Node.js, the tests that need it are skipped.
+    if not (reader := VENV / "node_modules/.bin/splat-transform").exists() and (npm := shutil.which("npm")):
+        subprocess.call([npm, "install", "--silent", "--ignore-scripts", "--prefix", VENV, SPLAT_TRANSFORM])
+    os.environ["PATH"] += f"{os.pathsep}{reader.parent}"
     tools = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["pytest", *pytest_arguments]]
     return max(abs(subprocess.call([PYTHON, "-m", *tool], cwd=ROOT)) for tool in tools)
 

@@ -16,7 +16,7 @@ SECONDS = 590
 # Only these are collected, because other tests import packages that a GPU machine need not have.
 TESTS = [
     f"tests/test_{name}.py"
-    for name in ("raster", "loss", "splats", "had", "trainer", "learning", "published", "golden")
+    for name in ("raster", "loss", "splats", "had", "trainer", "steering", "learning", "published", "golden")
 ]
 PARTS = {
     "tests": ["pytest", "-m", "gpu", "-q", *TESTS],

@@ -38,7 +38,8 @@ class Options:
 def make_query(shift: float, references: tuple[Reference, ...], device: torch.device) -> Query:
     camera = Camera(rigid(np.eye(3), np.array([shift, 0, 0])), 800, 800, WIDTH / 2, HEIGHT / 2, WIDTH, HEIGHT)
     flat = torch.ones(HEIGHT, WIDTH, device=device)
-    return Query(camera, torch.rand(3, HEIGHT, WIDTH, device=device), flat, flat, references)
+    color = torch.rand(3, HEIGHT, WIDTH, device=device)
+    return Query(camera, color, flat, flat, references, color, flat.expand(4, -1, -1))
 
 
 def released(difix: Difix, lvsm: LvsmNetwork, query: Query) -> None:
@@ -67,7 +68,7 @@ def measure(device: torch.device, cost: Callable[[Callable[[], object]], float])
 
     views = [make_query(shift, (), device) for shift in range(K)]
     references = tuple(
-        Reference(Photo("", view.camera, (255 * view.color).byte()), view.depth) for view in views
+        Reference(Photo("", view.camera, (255 * view.color).byte()), view.depth, view.color) for view in views
     )
     warm_up, query = (make_query(shift, references, device) for shift in (0.3, 0.6))
 

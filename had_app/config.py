@@ -13,6 +13,8 @@ Count = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 DeviceName = Literal["auto", "cpu", "cuda"]
+FusionRule = Literal["blend", "argmin", "weighted"]
+ReferenceRule = Literal["nearest", "sampled"]
 SsimPadding = Literal["zero", "valid"]
 
 
@@ -24,6 +26,8 @@ class DataConfig:
     """How --train-views picks photos when the scene has no split file."""
     photo_folder: str = "images"
     """The folder of photos to prefer in a COLMAP scene, such as images_4."""
+    transparent: Literal["auto", "ignore", "empty"] = "auto"
+    """What transparent pixels mean. auto means empty in Blender scenes, and ignore in all others."""
     normalise: bool = True
     """Train in the working frame. Otherwise lengths are in the input's own units."""
     whole_capture: bool = False
@@ -130,7 +134,7 @@ class RoundsConfig:
     """walk is the authors' way: one pose per spare camera of the capture, nearing it each round."""
     stride: Amount = 0.5
     """How far a walking pose moves in a round."""
-    references: Literal["nearest", "sampled"] = "nearest"
+    references: ReferenceRule = "nearest"
     """The K nearest photos, or K drawn at random from the 2K nearest."""
     first_stage: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     """For two-stage training: the share of the steps that is first spent on the photos alone."""
@@ -140,8 +144,9 @@ class RoundsConfig:
 class MaskConfig:
     """How scores become a fused view and its mask."""
 
-    fusion: Literal["argmin", "weighted"] = "argmin"
-    """Each pixel from the candidate with the lowest score, or their average weighted by confidence."""
+    fusion: FusionRule = "blend"
+    """argmin takes each pixel from the candidate with the lowest score, and blend also averages near ties.
+    weighted averages all by confidence."""
     kind: Literal["binary", "soft", "none"] = "binary"
     """soft fades pixels out around the threshold. none keeps them all."""
     softness: Annotated[float, Meta(gt=0, le=1)] = 0.05
@@ -168,6 +173,8 @@ class PublishedConfig:
 class Config:
     train_views: Annotated[int, Meta(ge=2)] | None = None
     """Train on this many photos and hold others out. By default all photos train."""
+    init: str | None = None
+    """A splat PLY to start from, in the scene's coordinates. All its splats are kept."""
     steps: Count
     """Number of training steps."""
     max_splats: Annotated[int, Meta(ge=4, le=16_000_000)]

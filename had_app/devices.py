@@ -16,3 +16,7 @@ def resolve_device(name: DeviceName) -> torch.device:
         return torch.device("cpu")
     # Under torchrun, each process of a machine takes its own GPU.
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+
+
+def usual_preset(name: DeviceName) -> str:
+    return "gpu" if resolve_device(name).type == "cuda" else "cpu"

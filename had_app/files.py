@@ -30,6 +30,10 @@ def write_atomically(path: Path, data: bytes) -> None:
         ) from error
 
 
-def write_png(path: Path, image: Image.Image) -> None:
+def png_bytes(image: Image.Image) -> bytes:
     image.save(buffer := io.BytesIO(), "png", compress_level=2)
-    write_atomically(path, buffer.getvalue())
+    return buffer.getvalue()
+
+
+def write_png(path: Path, image: Image.Image) -> None:
+    write_atomically(path, png_bytes(image))

@@ -23,7 +23,8 @@ def load_preset(name: str, *, base: str = "cpu") -> Config:
     if not path.is_file():
         raise UserError(f"There is no preset {name}. Use {', '.join(bundled)} or the path of a TOML file.")
     table = read_toml(path)
-    table.pop("scene", None)  # So a run's config.toml also serves as a preset.
+    for place in ("scene", "scene_from_run"):  # So a run's config.toml also serves as a preset.
+        table.pop(place, None)
     return _convert(_merged(read_toml(bundled[base]), defused(table)), str(path))
 
 
@@ -43,12 +44,12 @@ def differences(a: Config, b: Config) -> set[str]:
     return {name for name in first if first[name] != second[name]}
 
 
-def to_toml(config: Config, scene: Path) -> str:
+def to_toml(config: Config, places: dict[str, str]) -> str:
     # TOML has no null, and an absent setting reads back as None.
     settings = dataclasses.asdict(
         config, dict_factory=lambda items: {k: v for k, v in items if v is not None}
     )
-    return tomli_w.dumps({"scene": str(scene), **settings})
+    return tomli_w.dumps(places | settings)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -77,11 +77,16 @@ def test_a_run_continues_with_its_own_settings(tmp_path, capsys):
 
 def test_render_and_the_repair_pass(tmp_path, capsys):
     assert main(["train", "--out", "run", "--train-views", "9", *QUICK]) == 0
-    assert main(["render", "run", "--to", "tour.mp4", "--frames", "12"]) == 0
+    assert (
+        main(["render", "run", "--to", "tour.mp4", "--frames", "12", "--path", "tour", "--side", "64"]) == 0
+    )
     video = np.array(imageio.mimread("tour.mp4"), dtype=float)
     assert video.shape == (12, 36, 64, 3) and np.abs(video[0] - video[-1]).mean() > 10
     for folder, flags in (("plain", []), ("plus", ["--repair"])):
-        assert main(["render", "run", "--to", folder, "--frames", "2", *flags]) == 0
+        assert (
+            main(["render", "run", "--to", folder, "--frames", "2", "--path", "tour", "--side", "64", *flags])
+            == 0
+        )
     plain, plus = (imageio.imread(f"{folder}/00000.png").astype(float) for folder in ("plain", "plus"))
     assert np.abs(plain - video[0]).mean() < 10 and np.abs(plain - plus).mean() > 1
 
@@ -95,7 +100,7 @@ def test_render_and_the_repair_pass(tmp_path, capsys):
 
 
 def test_a_kill_saves_the_run(tmp_path):
-    scene = write_colmap(tmp_path / "floor")  # Importing pycolmap replaces signal handlers.
+    scene = write_colmap(tmp_path / "floor")
     command = [*COMMAND, "train", scene, "--out", "run", *QUICK, "--steps", "20000", "--prior", "none"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         assert next(line for line in process.stdout if line.startswith("Step")).endswith(" left\n")
@@ -136,7 +141,7 @@ def test_the_default_run_folder_is_never_inside_the_scene(tmp_path, monkeypatch)
         ("train --out typo.toml/run", "Cannot write to"),
         ("--port 70000", "out of range"),
         ("eval .", "is not a run"),
-        ("export . --to a.obj", "End it in .ply"),
+        ("export . --to a.obj", "End it in .ply, .compressed.ply"),
         ("train-prior . --out a.safetensors", "no training pairs"),
     ],
 )
@@ -145,3 +150,12 @@ def test_mistakes_get_a_plain_error(tmp_path, capsys, arguments, message):
     (tmp_path / "code.toml").write_text('prior = "plugins:Identity"')
     assert main(arguments.split()) == 1
     assert message in capsys.readouterr().err
+
+
+def test_the_doctor_reports_each_part_and_a_remedy(capsys, monkeypatch, tmp_path):
+    assert main(["doctor"]) == 0
+    report = capsys.readouterr().out
+    assert "ok     CPU kernels" in report and "ok     Pose solver" in report and "download difix" in report
+    monkeypatch.setattr("had_app.resources.WEIGHTS", tmp_path)
+    assert main(["doctor"]) == 1
+    assert "FAULT  Built-in models" in capsys.readouterr().out

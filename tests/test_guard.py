@@ -10,7 +10,7 @@ from viser import _messages
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from had_app.studio.guard import open_server
+from had_app.serving import open_server
 
 
 def serving(host):

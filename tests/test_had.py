@@ -18,7 +18,7 @@ from had_app.scene.photos import Photo, to_bytes
 from had_app.training import messages as m
 from had_app.training.fit import Fit
 from had_app.training.generator import ViewGenerator
-from had_app.training.novel import NovelView
+from had_app.training.novel import NovelView, fuse
 from had_app.training.planner import plan_poses
 from had_app.training.trainer import Trainer
 
@@ -53,12 +53,15 @@ def test_a_photo_warped_through_true_depth_shows_the_novel_view():
         return torch.tensor(-camera.position[2] / heights).float().reshape(camera.height, camera.width)
 
     truth, seen = (torch.tensor(floor_seen(camera)).float().permute(2, 0, 1) for camera in (novel, source))
-    query = Query(novel, torch.zeros_like(truth), torch.ones(48, 64), depth(novel), ())
-    warped = warp(query, Reference(Photo("a", source, to_bytes(seen)), depth(source)))
-    covered = warped[3] > 0
+    query = Query(
+        novel, torch.zeros_like(truth), torch.ones(48, 64), depth(novel), (), truth, torch.zeros(4, 48, 64)
+    )
+    warped = warp(query, Reference(Photo("a", source, to_bytes(seen)), depth(source), seen - 0.1))
+    covered = warped[6] > 0
     assert 0.6 < covered.float().mean() < 1
     assert ((warped[:3] + 1) / 2 - truth)[:, covered].abs().max() < 0.03
-    assert warped[4].abs().max() < 0.05
+    assert ((warped[3:6] + 1) / 2 - 0.1)[:, covered].abs().max() < 0.01
+    assert warped[7].abs().max() < 0.05
 
 
 def test_a_querys_depth_has_no_holes(demo):
@@ -73,11 +76,17 @@ def test_fusion_takes_the_lowest_score_and_the_mask_keeps_confidence_above_the_t
     )
     candidates = torch.arange(3, dtype=torch.uint8)[:, None, None, None].expand(3, 3, 1, 4)
     view = NovelView(orbit()[0], 0, ("a", "b", "c"), candidates[0], candidates[0, 0], candidates, scores)
-    mask = MaskConfig()
+    mask = MaskConfig(fusion="argmin")
     assert view.fused(mask).pixels[0, 0].tolist() == [0, 1, 1, 0]
     assert view.keep(0.9, mask)[0].tolist() == [True, True, False, False]
     assert view.keep(0.75, mask)[0].tolist() == [True, True, True, False]
     assert replace(view, scores=None).keep(1.0, mask).all()
+
+
+def test_blending_averages_ties_and_leaves_out_a_clear_loser():
+    scores = torch.tensor([[[0.02, 0.02]], [[0.02, 0.08]]])
+    candidates = torch.tensor([100, 200], dtype=torch.uint8)[:, None, None, None].expand(2, 3, 1, 2)
+    assert fuse(candidates, scores, MaskConfig(fusion="blend")).pixels[0, 0].tolist() == [150, 100]
 
 
 @pytest.mark.parametrize(
@@ -107,11 +116,13 @@ def test_a_painted_square_stains_the_splats_only_when_unmasked(demo, run, device
         trainer.send(m.Resume(until=200))
         trainer.wait()
         if threshold is not None:
-            trainer.send(m.SetThreshold(threshold))
+            trainer.send(m.Configure(threshold=threshold))
         trainer.send(m.Resume())
         trainer.wait()
         splats = trainer.snapshot().result().splats
-    squares = torch.stack([render(splats, pose).color[:, *SQUARE] for pose in trainer.poses])
+    squares = torch.stack(
+        [render(splats, pose.camera).color[:, *SQUARE] for pose in trainer.outline.poses.values()]
+    )
     red, green, blue = squares.unbind(1)
     magenta = (torch.minimum(red, blue) - green > 0.3).float().mean().item()
     assert magenta > 0.25 if stained else magenta < 0.002

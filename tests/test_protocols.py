@@ -75,14 +75,14 @@ def test_poses_walk_to_the_spare_cameras_except_those_that_the_user_moved(run):
     scene = open_scene(DEMO_SCENE, config)
     trainer, walked = Trainer(scene, config, run), []
     trainer.subscribe(
-        lambda e: isinstance(e, m.PoseChanged) and e.view and e.pose == 4 and walked.append(e.camera)
+        lambda e: isinstance(e, m.Outline) and 5 in e.views and walked.append(e.views[5].camera)
     )
-    trainer.send(m.MovePose(0, own := scene.photos[1].camera))
+    trainer.send(m.ChangePose(1, camera=(own := scene.photos[1].camera)))
     with trainer:
         trainer.wait()
-    gaps = [np.linalg.norm(camera.position - scene.targets[4].position) for camera in walked]
+    gaps = [np.linalg.norm(camera.position - scene.targets[4].position) for camera in dict.fromkeys(walked)]
     assert len(gaps) == 8 and gaps == sorted(gaps, reverse=True) and gaps[0] > 0.1 and gaps[-1] < 1e-9
-    assert trainer.poses[0] is own
+    assert trainer.outline.poses[1].camera is own
 
 
 def test_a_walk_needs_spare_cameras(demo, run):

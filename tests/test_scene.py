@@ -102,13 +102,11 @@ def test_first_points_and_colours_come_from_training_photos_only(tmp_path):
 
 
 def test_the_fingerprint_follows_the_photos_but_not_the_folder(tmp_path):
-    before = load_scene(write_transforms(tmp_path / "a"), max_side=64).fingerprint()
+    before = load_scene(write_transforms(tmp_path / "a"), max_side=64).fingerprint
     moved = (tmp_path / "a").rename(tmp_path / "b")
-    assert (
-        load_scene(moved, max_side=64).fingerprint() == before != load_scene(moved, max_side=48).fingerprint()
-    )
+    assert load_scene(moved, max_side=64).fingerprint == before != load_scene(moved, max_side=48).fingerprint
     Image.new("RGB", (64, 48)).save(moved / "images/3.png")
-    assert load_scene(moved, max_side=64).fingerprint() != before
+    assert load_scene(moved, max_side=64).fingerprint != before
 
 
 def test_a_scene_without_points_gets_some_in_front_of_the_cameras(tmp_path):
@@ -161,18 +159,18 @@ def test_a_truncated_colmap_model_gets_a_clear_error(tmp_path, name, share):
 
 
 def test_the_default_split(tmp_path):
-    split = choose_split(tmp_path, 50, 9)
+    split = choose_split(tmp_path, [False] * 50, 9)
     assert split.test_ids == [0, 8, 16, 24, 32, 40, 48]
     assert split.train_ids == [1, 6, 12, 19, 25, 30, 37, 43, 49]
-    few = choose_split(tmp_path, 12, 3)
+    few = choose_split(tmp_path, [False] * 12, 3)
     assert sorted(few.train_ids + few.test_ids) == list(range(12))
-    assert choose_split(tmp_path, 12, None).test_ids == []
+    assert choose_split(tmp_path, [False] * 12, None).test_ids == []
 
 
 @given(count=st.integers(2, 400), data=st.data())
 def test_a_split_never_shares_a_photo(count, data):
     views = data.draw(st.integers(2, count))
-    split = choose_split(DEMO_SCENE / "images", count, views)
+    split = choose_split(DEMO_SCENE / "images", [False] * count, views)
     assert len(set(split.train_ids)) == views and not set(split.train_ids) & set(split.test_ids)
 
 
@@ -183,7 +181,7 @@ def test_a_bad_split_file_is_refused(tmp_path, ids):
     train, test = json.loads(f"[{ids}]")
     (tmp_path / "train_test_split_2.json").write_text(json.dumps({"train_ids": train, "test_ids": test}))
     with pytest.raises(UserError, match=r"train_test_split_2\.json"):
-        choose_split(tmp_path, 6, 2)
+        choose_split(tmp_path, [False] * 6, 2)
 
 
 def test_a_png_can_be_written_after_importing_pycolmap(tmp_path):
@@ -195,8 +193,9 @@ def test_a_png_can_be_written_after_importing_pycolmap(tmp_path):
 def test_the_demo_is_small_and_needs_no_pycolmap():
     assert sum(path.stat().st_size for path in DEMO_SCENE.rglob("*")) < 3_000_000
     code = (
-        "import sys; sys.modules['pycolmap'] = None; from had_app.resources import DEMO_SCENE as d; "
-        "from had_app.scene.load import load_scene; print(len(load_scene(d, max_side=64).photos))"
+        "import sys; sys.modules['pycolmap'] = None; import had_app.isolation as i; i.isolated = None; from "
+        "had_app.resources import DEMO_SCENE as d; from had_app.scene.load import load_scene; "
+        "print(len(load_scene(d, max_side=64).photos))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "16"
 

@@ -64,7 +64,7 @@ def test_the_penalties_are_the_gradients_of_mean_opacity_and_scale(device):
         splats.map(torch.ones_like),
         splats.map(lambda tensor: tensor.clone().requires_grad_()),
     )
-    mcmc.add_penalties(splats, gradients, 2.0, 3.0)
+    mcmc.add_penalties(splats, gradients, 0.5, 4.0, 6.0)
     (2 * leaves.opacity_logits.sigmoid().mean() + 3 * leaves.log_scales.exp().mean()).backward()
     torch.testing.assert_close(gradients.opacity_logits, 1 + leaves.opacity_logits.grad)
     torch.testing.assert_close(gradients.log_scales, 1 + leaves.log_scales.grad)

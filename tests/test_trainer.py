@@ -39,7 +39,7 @@ def test_a_whole_run_learns_the_scene(demo, run, device):
     with trainer:
         progress = trainer.wait()
     assert (progress.phase, progress.step, progress.splats) == ("finished", 400, 6000)
-    views = [event.view for event in of_type(events, m.PoseChanged) if event.view]
+    views = dict.fromkeys(view for event in of_type(events, m.Outline) for view in event.views.values())
     assert [view.step for view in views] == [120] * 4 + [240] * 4
     (finished,) = of_type(events, m.Finished)
     assert finished.evaluation.mean.psnr > 22
@@ -78,19 +78,23 @@ def test_held_out_photos_do_not_affect_the_splats(demo, tmp_path):
     )
 
 
-def test_the_threshold_changes_the_very_next_loss(demo, tmp_path):
-    def next_loss(threshold):
+def test_the_threshold_changes_the_very_next_step(demo, tmp_path):
+    def next_step(threshold):
         config = quick_config(
             prior="plugins:MagentaSquare", scorer="plugins:FlagMagenta", loss={"pairing": "sum"}
         )
         with Trainer(demo, config, Run(tmp_path / str(threshold)), paused=True) as trainer:
             trainer.send(m.Resume(until=20))
             trainer.wait()
-            trainer.send(m.SetThreshold(threshold))
+            trainer.send(m.Configure(threshold=threshold))
             trainer.send(m.Resume(until=21))
-            return trainer.wait().loss
+            trainer.wait()
+            return trainer.snapshot().result().splats.sh_dc
 
-    assert next_loss(0.4) > next_loss(0.9) + 0.02
+    masked = next_step(0.9)
+    assert torch.equal(next_step(0.8), masked)
+    red, green, blue = (next_step(0.4) - masked).sum(dim=0)
+    assert min(red, blue) > 0 > green
     assert Run(tmp_path / "0.4").config().threshold == 0.4
 
 
@@ -105,23 +109,23 @@ def test_a_moved_pose_loses_its_view_at_once_and_is_generated_even_while_paused(
         trainer.send(m.Resume(until=20))
         trainer.wait()
         events.clear()
-        moved = trainer.poses[3]
-        trainer.send(m.MovePose(0, moved))
+        moved = trainer.outline.poses[3].camera
+        trainer.send(m.ChangePose(1, camera=moved))
         assert trainer.wait().step == 20
-    dropped, generated = of_type(events, m.PoseChanged)
-    assert dropped.view is None and dropped.waiting
-    assert generated.view.camera is moved and generated.view.step == 20
-    assert (run.state(CPU).poses[0].position == moved.position).all()
+    dropped, generated = of_type(events, m.Outline)
+    assert 1 not in dropped.views and dropped.urgent == {1}
+    assert generated.views[1].camera is moved and generated.views[1].step == 20
+    assert (run.record().poses[1].camera.position == moved.position).all()
 
 
 def test_a_pose_that_faces_nothing_is_skipped_with_a_note(demo, run):
     trainer, events = watched(demo, quick_config(), run)
-    pose = trainer.poses[1]
-    trainer.send(m.MovePose(1, pose.posed(pose.rotation, pose.position + 50 * pose.forward)))
+    pose = trainer.outline.poses[2].camera
+    trainer.send(m.ChangePose(2, camera=pose.posed(pose.rotation, pose.position + 50 * pose.forward)))
     with trainer:
         assert trainer.wait().phase == "finished"
     assert "pose 2 faces no splats" in of_type(events, m.Notice)[0].text
-    assert sorted(run.state(CPU).views) == [0, 2, 3]
+    assert sorted(run.state(CPU).views) == [1, 3, 4]
 
 
 def test_a_snapshot_is_a_copy_and_can_be_taken_after_the_end(demo, run):
@@ -158,11 +162,11 @@ def test_it_saves_by_itself(demo, run, monkeypatch):
     monkeypatch.setattr(trainer_module, "AUTOSAVE_SECONDS", 0)
     trainer, saved = Trainer(demo, quick_config(), run), []
     trainer.subscribe(
-        lambda event: isinstance(event, m.PoseChanged) and event.view and saved.append(run.state(CPU))
+        lambda e: isinstance(e, m.Outline) and len(e.views) == 3 and saved.append(run.state(CPU))
     )
     with trainer:
         trainer.wait()
-    assert (saved[2].record.step, sorted(saved[2].views)) == (18, [0, 1])
+    assert (saved[0].record.step, sorted(saved[0].views)) == (18, [1, 2])
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(demo, run, monkeypatch):
@@ -196,7 +200,7 @@ def test_a_run_refuses_other_photos_and_foreign_files(demo, run, tmp_path):
     with pytest.raises(UserError, match="would replace"):
         Trainer(demo, quick_config(), Run(tmp_path))
     with pytest.raises(UserError, match="inside the scene"):
-        Trainer(demo, quick_config(), Run(demo.folder / "run"))
+        Trainer(demo, quick_config(), Run(demo.path / "run"))
 
 
 def test_settings_that_come_too_late_are_refused(demo, run):

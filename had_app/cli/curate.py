@@ -48,8 +48,8 @@ def curate(program: str, arguments: list[str]) -> None:
     for folder, count in ranks.my_share([(folder, count) for folder in options.scenes for count in counts]):
         config = changed(options.config, train_views=count)
         scene = open_scene(folder, config)
-        recipe = hashlib.sha256(repr((scene.fingerprint(), config, options.stages, options.views)).encode())
-        path = options.out / f"{scene.folder.name}-{count}-{recipe.hexdigest()[:8]}.npz"
+        recipe = hashlib.sha256(repr((scene.fingerprint, config, options.stages, options.views)).encode())
+        path = options.out / f"{scene.path.name}-{count}-{recipe.hexdigest()[:8]}.npz"
         if path.exists():
             print(f"{path}: already there")
             continue

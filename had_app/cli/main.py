@@ -15,6 +15,7 @@ _COMMANDS = {
     "score": ("score", "score"),
     "compare": ("compare", "compare"),
     "download": ("download", "fetch"),
+    "doctor": ("doctor", "doctor"),
     "curate": ("curate", "curate"),
     "train-prior": ("learning", "train_prior"),
     "train-scorer": ("learning", "train_scorer"),

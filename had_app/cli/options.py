@@ -14,6 +14,7 @@ from had_app.resources import DEMO_SCENE
 if TYPE_CHECKING:
     import torch
 
+    from had_app.isolation import Report
     from had_app.training.trainer import Trainer
 
 
@@ -27,7 +28,7 @@ class Settings:
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(Settings):
     path: tyro.conf.Positional[Path | None] = None
-    """A scene, or a run to continue. By default, the demo."""
+    """A scene, a folder of photos, a video, or a run to continue. By default, the demo."""
     out: Path | None = None
     """The run's folder. By default, a new one under ./runs/."""
 
@@ -53,11 +54,13 @@ def parse_run(kind: type[RunKind], program: str, arguments: list[str]) -> RunKin
     if Run(path).exists():
         if first.out is not None and first.out.resolve() != path.resolve():
             raise UserError(f"{path} is a run, and continues in place. Drop --out, or copy the folder first.")
-        run, path = Run(path), Run(path).scene_folder()
+        run, path = Run(path), Run(path).scene_path()
     else:
         run = Run(first.out) if first.out else Run.new(path)
     base = run.config() if run.exists() and first.preset is None else _preset(first)
-    return replace(_parse(kind, program, arguments, base), path=path, out=run.folder)
+    options = _parse(kind, program, arguments, base)
+    init = options.config.init and str(Path(options.config.init).resolve())
+    return replace(options, path=path, out=run.folder, config=replace(options.config, init=init))
 
 
 def _parse(kind: type[Options], program: str, arguments: list[str], base: Config) -> Options:
@@ -66,9 +69,9 @@ def _parse(kind: type[Options], program: str, arguments: list[str], base: Config
 
 
 def _preset(options: Settings) -> Config:
-    from had_app.devices import resolve_device
+    from had_app.devices import usual_preset
 
-    by_device = "gpu" if resolve_device(options.config.device).type == "cuda" else "cpu"
+    by_device = usual_preset(options.config.device)
     return load_preset(options.preset or by_device, base=by_device)
 
 
@@ -86,17 +89,19 @@ def require_new_folder(path: Path) -> None:
         raise UserError(f"{path} already exists, and nothing in it is replaced. Choose another --to.")
 
 
-def build_trainer(options: RunOptions) -> "Trainer":
+def build_trainer(options: RunOptions, report: "Report", *, may_lack_scene: bool = False) -> "Trainer":
     """Load the scene, and say what will run."""
-    from had_app.scene.load import open_scene
     from had_app.training.run import Run
     from had_app.training.trainer import Trainer
 
     assert options.path is not None and options.out is not None
     ready_device(options.config.device)
-    scene = open_scene(options.path, options.config)
     run = Run(options.out)
-    trainer, continued = Trainer(scene, options.config, run), " (continued)" if run.exists() else ""
+    if run.has_checkpoint() and not options.path.exists() and options.path == run.scene_path():
+        scene = run.absent_scene() if may_lack_scene else run.scene()
+    else:
+        scene = run.open_scene(options.path, options.config, report)
+    trainer, continued = Trainer(scene, options.config, run), " (continued)" if run.has_checkpoint() else ""
     print(f"Scene: {options.path} ({len(scene.photos)} photos train, {len(scene.held_out)} are held out)")
     print(f"Using: {trainer.description}")
     print(f"Run:   {options.out}{continued}", flush=True)

@@ -2,11 +2,14 @@
 
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich import progress
 from rich.console import Console
+from rich.live import Live
+from rich.text import Text
 
+from had_app.isolation import Report
 from had_app.training import messages as m
 from had_app.training.trainer import Trainer
 
@@ -14,11 +17,37 @@ _LOG_LINES = 20
 """How many progress lines a run prints where there is no terminal to redraw a bar in."""
 
 
+def _console() -> Console:
+    """File names and messages are printed as they are, never read as markup."""
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def loading(also: Report | None = None) -> Iterator[Report]:
+    """Show how far loading has come. Without a terminal, each stage is printed once."""
+    console, stages = _console(), set()
+    with (
+        Live(console=console, transient=True, redirect_stderr=False)
+        if console.is_terminal
+        else nullcontext() as live
+    ):
+
+        def report(text: str) -> None:
+            if also:
+                also(text)
+            if live:
+                live.update(Text(text))
+            elif (stage := text.partition(":")[0]) not in stages:
+                stages.add(stage)
+                console.print(stage)
+
+        yield report
+
+
 @contextmanager
 def reported(trainer: Trainer, program: str) -> Iterator[None]:
     """Run the trainer under a progress bar. On leaving, save it and say how to go on."""
-    # File names and messages are printed as they are, never read as markup.
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console = _console()
     columns = (progress.BarColumn(bar_width=12), progress.TextColumn("{task.description}", markup=False))
     bar = progress.Progress(
         *columns, console=console, refresh_per_second=4, transient=True, disable=not console.is_terminal

@@ -9,6 +9,7 @@ import tyro
 from had_app.cli.options import ready_device, require_new_folder
 from had_app.config import Config, DeviceName
 from had_app.errors import UserError
+from had_app.exports.formats import Format, format_of
 from had_app.presets import changed
 
 
@@ -37,10 +38,14 @@ class Eval(_Pictures):
 
 @dataclass(frozen=True, kw_only=True)
 class Render(_Pictures):
-    """Render a run along a path through its training cameras."""
+    """Render a run along a camera path."""
 
     to: Path
     """A new .mp4 file, or a new folder for numbered PNGs."""
+    path: Literal["auto", "keyframes", "orbit", "tour"] = "auto"
+    """tour visits every photo. auto takes the studio's keyframes if there are any, and else the orbit."""
+    side: int | None = None
+    """The frames' longer side in pixels. By default, twice the training size."""
     frames: int = 150
     """Length of the path."""
     fps: int = 30
@@ -48,15 +53,18 @@ class Render(_Pictures):
 
 
 @dataclass(frozen=True)
-class Export:
-    """Write a run's splats, in the input's coordinates."""
+class ExportOptions:
+    """Write a run's splats, with its edits."""
 
     run: tyro.conf.Positional[Path]
     """The run's folder. It may still be training."""
     to: Path
-    """The file to write."""
-    format: Literal["ply"] | None = None
+    """The file to write: .ply, .compressed.ply, .splat, .spz, .sog, .glb, .html, .cameras.glb or .zip."""
+    format: Format | None = None
     """By default, the suffix of --to decides."""
+    upright: tyro.conf.DisallowNone[bool | None] = None
+    """Level, centre and rescale the scene. By default it keeps the input's coordinates, unless it was set
+    upright in the studio."""
     overwrite: bool = False
     """Replace the file if it exists."""
 
@@ -87,31 +95,36 @@ def render(program: str, arguments: list[str]) -> None:
     options = tyro.cli(Render, prog=program, args=arguments)
     if options.to.suffix.lower() not in ("", ".mp4") or min(options.frames, options.fps) < 1:
         raise UserError("--to must end in .mp4 or have no suffix, and --frames and --fps must be positive.")
+    if options.side is not None and not 16 <= options.side <= 8192:
+        raise UserError("--side must be from 16 to 8192.")
     require_new_folder(options.to)
 
     from rich.progress import track
 
-    from had_app.scene.photos import to_bytes, to_image
+    from had_app.training.paths import plan_path
     from had_app.training.run import Run
-    from had_app.training.tour import tour
     from had_app.training.video import write_frames
 
     run = Run(options.run)
-    scene = run.scene()
+    scene, record = run.scene() if options.repair else run.absent_scene(), run.record()
     draw = run.drawing(scene, ready_device(options.device), options.repair_settings(run.config()))
-    path = track(tour([photo.camera for photo in scene.photos], options.frames), "Rendering", transient=True)
-    write_frames((to_image(to_bytes(draw(camera))) for camera in path), options.to, options.fps)
+    side = options.side or (1 if options.repair else 2) * scene.max_side
+    cameras = plan_path(options.path, scene.cameras, record.keyframes, record.edits, options.frames, side)
+    write_frames(map(draw, track(cameras, "Rendering", transient=True)), options.to, options.fps)
     print(f"Wrote {options.to}")
 
 
 def export(program: str, arguments: list[str]) -> None:
-    options = tyro.cli(Export, prog=program, args=arguments)
-    if options.format is None and options.to.suffix.lower() != ".ply":
-        raise UserError(f"Cannot tell the format of {options.to}. End it in .ply, or pass --format ply.")
-    if options.to.exists() and not options.overwrite:
-        raise UserError(f"{options.to} already exists. Choose another name, or pass --overwrite.")
+    options = tyro.cli(ExportOptions, prog=program, args=arguments)
+    format = options.format or format_of(options.to)
 
+    from had_app.exports.export import Export
     from had_app.training.run import Run
 
-    Run(options.run).export(options.to)
-    print(f"Wrote {options.to}")
+    run = Run(options.run)
+    to = run.free_path(options.to, options.overwrite)
+    moment = Export.of_run(run, format, options.upright)
+    moment.write(to, format)
+    print(f"Wrote {options.to}{', upright' if moment.is_upright else ''}")
+    if note := moment.note(format):
+        print(f"Note: {note}")

@@ -52,7 +52,7 @@ def score(program: str, arguments: list[str]) -> None:
         scene = scene_of_photos(options.path, photos, config.max_side)
     else:
         scene, groups = _from_files(options, run.config() if run.exists() else config)
-        queries = run.state(device, scene).queries(scene.photos) if run.exists() else None
+        queries = run.state(device, views=False).queries(scene.photos) if run.exists() else None
     judge = Judge(scene, config, device, queries)
     for number, group in enumerate(groups, start=1):
         folder = options.to / f"pose-{number}" if len(groups) > 1 else options.to
@@ -71,12 +71,15 @@ def _from_files(options: Score, config: Config) -> "tuple[Scene, list[Generated]
             "Name the generated pictures after PATH, and say where they were seen from with --pose."
         )
     run = Run(options.path)
-    folder = run.scene_folder() if run.exists() else options.path
-    capture = read_capture(folder, config.data.photo_folder)
+    folder = run.scene_path() if run.exists() else options.path
+    capture = read_capture(folder, config.data.photo_folder, run.poses if run.poses.is_dir() else None)
     generated = read_generated(options.images, find_pose(options.pose, capture, config.max_side))
-    split = choose_split(folder, len(capture.shots), config.train_views, config.data.split)
-    if not run.exists():  # The photo that lends its pose is not also evidence.
-        split = replace(
-            split, train_ids=[i for i in split.train_ids if capture.shots[i].name != options.pose]
-        )
+    if run.exists():
+        run.require_scene(scene := run.scene())
+        return scene, [generated]
+    split = choose_split(
+        folder, [shot.for_testing for shot in capture.shots], config.train_views, config.data.split
+    )
+    # The photo that lends its pose is not also evidence.
+    split = replace(split, train_ids=[i for i in split.train_ids if capture.shots[i].name != options.pose])
     return make_scene(folder, capture, split, config.max_side, config.data), [generated]

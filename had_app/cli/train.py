@@ -11,9 +11,11 @@ class Train(RunOptions):
 
 
 def train(program: str, arguments: list[str]) -> None:
-    trainer = build_trainer(parse_run(Train, program, arguments))
+    options = parse_run(Train, program, arguments)
 
-    from had_app.cli.report import reported
+    from had_app.cli.report import loading, reported
 
+    with loading() as report:
+        trainer = build_trainer(options, report)
     with reported(trainer, program):
         trainer.wait()

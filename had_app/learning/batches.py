@@ -9,19 +9,18 @@ from jaxtyping import Float
 from torch import Tensor
 
 from had_app.learning.pairs import Pair, list_pairs, read_pair
-from had_app.multiview.evidence import color_starts, gather_context
-from had_app.multiview.query import CONTEXT
+from had_app.multiview.evidence import RENDER_PICTURES, WARP_PICTURES, gather_context, groups
 from had_app.scene.photos import from_bytes
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    evidence: Float[Tensor, "b 23 side side"]
+    evidence: Float[Tensor, "b 42 side side"]
     truth: Float[Tensor, "b 3 side side"]
 
 
 class Batches:
-    """Holds every pair's evidence in half precision: about 50 bytes a pixel."""
+    """Holds every pair's evidence in half precision: 90 bytes a pixel."""
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         self._stacks = [
@@ -34,18 +33,19 @@ class Batches:
         crops = torch.stack([self._crop(random, min(side, self._shortest_side)) for _ in range(size)])
         return Batch(crops[:, :-3], (crops[:, -3:] + 1) / 2)
 
-    def _crop(self, random: np.random.Generator, side: int) -> Float[Tensor, "26 side side"]:
+    def _crop(self, random: np.random.Generator, side: int) -> Float[Tensor, "45 side side"]:
         stack = self._stacks[random.integers(len(self._stacks))]
         top, left = (random.integers(extent - side + 1) for extent in stack.shape[1:])
         crop = stack[:, top : top + side, left : left + side].float()
         crop = crop.flip([axis for axis in (1, 2) if random.random() < 0.5])
-        crop = crop.transpose(1, 2) if random.random() < 0.5 else crop
+        crop = crop.transpose(1, 2).contiguous() if random.random() < 0.5 else crop
         # A few scenes have few colours, and some are dim, so vary hue and exposure.
         order = random.permutation(3).tolist()
-        gain = crop.new_tensor(random.uniform(0.8, 1.5) * random.uniform(0.9, 1.1, (3, 1, 1)))
-        for start in (*color_starts(CONTEXT), len(crop) - 3):
-            color = crop[start : start + 3]
-            color.copy_(((color[order] + 1) * gain - 1).clamp_max(1))
+        gain = crop.new_tensor(random.uniform(0.8, 1.3) * random.uniform(0.9, 1.1, (3, 1, 1)))
+        render, warps = groups(crop[None, :-3])
+        for layers in (render[0, : 3 * RENDER_PICTURES], warps[0, :, : 3 * WARP_PICTURES], crop[-3:]):
+            pictures = layers.unflatten(-3, (-1, 3))
+            pictures.copy_(((pictures[..., order, :, :] + 1) * gain - 1).clamp_max(1))
         return crop
 
 

@@ -8,8 +8,9 @@ import torch
 from had_app.config import Config
 from had_app.learning.pairs import Pair
 from had_app.priors.interface import Prior
+from had_app.scene.develop import load_photo
 from had_app.scene.load import Scene
-from had_app.scene.photos import load_photo, to_bytes
+from had_app.scene.photos import to_bytes
 from had_app.training.fit import Fit
 
 _MIN_COVERAGE = 0.5
@@ -35,7 +36,7 @@ def curate(
                 break
             truth = load_photo(scene.unused[index], scene.max_side)
             query = queries.at(truth.camera)
-            if query.alpha.mean() >= _MIN_COVERAGE:
+            if query.alpha.mean() >= _MIN_COVERAGE and truth.keep is None:
                 candidates = to_bytes(prior.repair(query, query.references)) if prior else None
                 pairs.append(Pair(query, truth.pixels.to(device), candidates))
     return pairs

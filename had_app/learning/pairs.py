@@ -39,8 +39,8 @@ def write_pairs(path: Path, pairs: Sequence[Pair]) -> None:
     for index, pair in enumerate(pairs):
         query = pair.query
         arrays[f"pair.{index}.camera"] = query.camera.to_array()
-        layers = torch.cat([to_bytes(query.color), to_bytes(query.alpha)[None], pair.truth])
-        arrays[f"pair.{index}.layers"] = layers.cpu()
+        layers = to_bytes(torch.cat([query.color, query.alpha[None], query.cautious, query.doubts]))
+        arrays[f"pair.{index}.layers"] = torch.cat([layers, pair.truth]).cpu()
         if pair.candidates is not None:
             arrays[f"pair.{index}.candidates"] = pair.candidates.cpu()
         arrays[f"pair.{index}.depth"] = query.depth.half().cpu()
@@ -49,6 +49,7 @@ def write_pairs(path: Path, pairs: Sequence[Pair]) -> None:
         ]
     for reference, index in references.items():
         arrays[f"reference.{index}.depth"] = reference.depth.half().cpu()
+        arrays[f"reference.{index}.color"] = to_bytes(reference.color).cpu()
         arrays[f"reference.{index}.photo"] = photos.setdefault(reference.photo, len(photos))
     for photo, index in photos.items():
         arrays[f"photo.{index}.camera"] = photo.camera.to_array()
@@ -78,16 +79,19 @@ def read_pair(path: Path, index: int, device: torch.device) -> Pair:
         def reference(number: int) -> Reference:
             name = f"photo.{file[f'reference.{number}.photo']}"
             photo = Photo(name, Camera.from_array(file[f"{name}.camera"]), tensor(f"{name}.pixels"))
-            return Reference(photo, tensor(f"reference.{number}.depth").float())
+            color = from_bytes(tensor(f"reference.{number}.color"))
+            return Reference(photo, tensor(f"reference.{number}.depth").float(), color)
 
         name = f"pair.{index}"
-        color, alpha, truth = tensor(f"{name}.layers").split([3, 1, 3])
+        color, alpha, cautious, doubts, truth = tensor(f"{name}.layers").split([3, 1, 3, 4, 3])
         query = Query(
             camera=Camera.from_array(file[f"{name}.camera"]),
             color=from_bytes(color),
             alpha=from_bytes(alpha[0]),
             depth=tensor(f"{name}.depth").float(),
             references=tuple(map(reference, file[f"{name}.references"])),
+            cautious=from_bytes(cautious),
+            doubts=from_bytes(doubts),
         )
         return Pair(query, truth, tensor(f"{name}.candidates") if f"{name}.candidates" in file else None)
 

@@ -23,9 +23,10 @@ _BLUR = 0.25
 
 def make_backdrop(scene: Scene, config: Config, device: torch.device) -> Splats | None:
     """Each splat has the mean colour of the pixels that look roughly its way."""
-    if not config.splats.backdrop or config.max_splats < _MIN_BUDGET:
-        return None
     photos, points = scene.photos, scene.points
+    in_empty_space = any(photo.alpha is not None for photo in photos)
+    if not config.splats.backdrop or config.max_splats < _MIN_BUDGET or config.init or in_empty_space:
+        return None
     heights = 1 - (2 * np.arange(_COUNT) + 1) / _COUNT
     angles, rings = np.pi * (3 - 5**0.5) * np.arange(_COUNT), np.sqrt(1 - heights**2)
     directions = np.column_stack([rings * np.cos(angles), rings * np.sin(angles), heights])

@@ -1,80 +1,72 @@
-"""The networks' inputs: photos carried into the novel view through the splats' depth.
+"""The networks' inputs: the render described, and photos carried into its view through the splats' depth.
 
 Colours are centred on zero. Every other channel is a ratio, so none depends on the scene's units.
 """
 
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import grid_sample, pad
+from torch.nn.functional import pad
 
 from had_app.multiview.query import CONTEXT, Query, Reference
-from had_app.scene.camera import Camera
+from had_app.multiview.warping import look_up
+from had_app.pyramid import filled
 
-RENDER_CHANNELS = 5
-WARP_CHANNELS = 6
+RENDER_CHANNELS, RENDER_PICTURES = 15, 3
+WARP_CHANNELS, WARP_PICTURES = 9, 2
+"""Each group of channels starts with this many pictures."""
+
+_known: WeakKeyDictionary[Query, dict[Reference | None, Tensor]] = WeakKeyDictionary()
+"""The prior and the scorer ask for the same channels."""
 
 
-def gather(query: Query, references: Sequence[Reference]) -> Float[Tensor, "5+6*references h w"]:
-    """The render's channels, then each reference's. Each group starts with its colour."""
-    return torch.cat([_describe_render(query), *(warp(query, reference) for reference in references)])
+def gather(query: Query, references: Sequence[Reference]) -> Float[Tensor, "15+9*references h w"]:
+    """The render's channels, then each reference's."""
+    known = _known.setdefault(query, {})
+    for key in (None, *references):
+        if key not in known:
+            known[key] = _describe_render(query) if key is None else warp(query, key)
+    return torch.cat([known[key] for key in (None, *references)])
 
 
-def gather_context(query: Query) -> Float[Tensor, "23 h w"]:
+def gather_context(query: Query) -> Float[Tensor, "42 h w"]:
     """With the three nearest photos. If there are only two, the farther is repeated."""
     return gather(query, (query.references + query.references[-1:] * CONTEXT)[:CONTEXT])
 
 
-def color_starts(references: int) -> list[int]:
-    return [0, *(RENDER_CHANNELS + index * WARP_CHANNELS for index in range(references))]
+def groups(
+    evidence: Float[Tensor, "b 15+9*k h w"],
+) -> tuple[Float[Tensor, "b 15 h w"], Float[Tensor, "b k 9 h w"]]:
+    return evidence[:, :RENDER_CHANNELS], evidence[:, RENDER_CHANNELS:].unflatten(1, (-1, WARP_CHANNELS))
 
 
-def one_reference_each(evidence: Float[Tensor, "b 5+6*k h w"]) -> Float[Tensor, "b k 11 h w"]:
-    warps = evidence[:, RENDER_CHANNELS:].split(WARP_CHANNELS, dim=1)
-    return torch.stack([torch.cat([evidence[:, :RENDER_CHANNELS], one], dim=1) for one in warps], dim=1)
-
-
-def _describe_render(query: Query) -> Float[Tensor, "5 h w"]:
-    """Colour, alpha, and how sharply the depth changes."""
+def _describe_render(query: Query) -> Float[Tensor, "15 h w"]:
+    """The render, the cautious one, and what the photos vouch for spread over the rest. Then alpha, the
+    doubts, and how sharply the depth changes."""
+    trust = ((1 - query.doubts[3]) * 2).clamp_max(1) * ((1 - query.doubts[0]) * 2).clamp_max(1)
+    spread = filled(query.color * trust, trust, 0.5)
     log_depth = pad(query.depth.clamp_min(1e-4).log()[None], (1, 1, 1, 1), mode="replicate")[0]
     steps = (log_depth[2:, 1:-1] - log_depth[:-2, 1:-1]).hypot(log_depth[1:-1, 2:] - log_depth[1:-1, :-2])
-    return torch.cat([2 * query.color - 1, torch.stack([2 * query.alpha - 1, (20 * steps).tanh()])])
+    layers = [query.color, query.cautious, spread, query.alpha[None], query.doubts, (20 * steps).tanh()[None]]
+    return torch.cat(layers).mul_(2).sub_(1)
 
 
-def warp(query: Query, reference: Reference) -> Float[Tensor, "6 h w"]:
-    """The photo as seen from the novel pose, then: whether it covers the pixel, how far the point lies behind
-    the surface that the photo sees, and the angle between the two lines of sight.
+def warp(query: Query, reference: Reference) -> Float[Tensor, "9 h w"]:
+    """The photo as seen from the novel pose, and the render plus what the splats still lack of that photo.
+    Then: whether the photo covers the pixel, how far the point lies behind the surface that the photo sees,
+    and the angle between the two lines of sight.
 
-    Where the photo has nothing, the colour is the render's.
+    Where the photo has nothing, both pictures are the render.
     """
-    camera, source, depth = query.camera, reference.photo.camera, query.depth
-    source_from_novel = source.camera_from_world @ camera.world_from_camera
-    rays = pixel_rays(camera, source_from_novel[:3, :3], depth.device)
-    points = rays * depth + depth.new_tensor(source_from_novel[:3, 3])[:, None, None]
-    z = points[2].clamp_min(1e-4)
-    u = (points[0] / z * source.fx + source.cx) * (2 / source.width) - 1
-    v = (points[1] / z * source.fy + source.cy) * (2 / source.height) - 1
-    covered = (points[2] > 1e-4) & (u.abs() < 1) & (v.abs() < 1)
-
-    layers = torch.cat([reference.photo.image, reference.depth[None]])
-    seen = grid_sample(
-        layers[None], torch.stack([u, v], -1)[None], padding_mode="border", align_corners=False
-    )[0]
-    behind = (8 * (z / seen[3].clamp_min(1e-4)).log()).tanh()
-    cosine = (rays * points).sum(0) * (rays.square().sum(0) * points.square().sum(0) + 1e-12).rsqrt()
-    angle = (2 - 2 * cosine).clamp_min(0).sqrt()
-    color = torch.where(covered, seen[:3], query.color)
-    return torch.cat([2 * color - 1, torch.stack([torch.ones_like(z), behind, 2 * angle]) * covered])
-
-
-def pixel_rays(
-    camera: Camera, rotation: Float[np.ndarray, "3 3"], device: torch.device
-) -> Float[Tensor, "3 h w"]:
-    """The ray through each pixel's centre, with a camera z of 1, turned by `rotation`."""
-    x = (torch.arange(camera.width, device=device) + 0.5 - camera.cx) / camera.fx
-    y = (torch.arange(camera.height, device=device) + 0.5 - camera.cy) / camera.fy
-    right, down, forward = x.new_tensor(rotation)[..., None, None].unbind(1)
-    return right * x + down * y[:, None] + forward
+    keep = torch.ones_like(reference.depth) if reference.photo.keep is None else reference.photo.keep
+    layers = torch.cat([reference.photo.image, reference.color, reference.depth[None], keep[None]])
+    found = look_up(query.camera, query.depth, reference.photo.camera, layers)
+    photo, drawn, surface, kept = found.layers.split([3, 3, 1, 1])
+    covered = found.covered & (kept[0] > 0.99)
+    pictures = torch.where(covered, torch.stack([photo, query.color + photo - drawn]), query.color)
+    behind = (8 * (found.depth / surface[0].clamp_min(1e-4)).log()).tanh()
+    geometry = torch.stack([torch.ones_like(behind), behind, 2 * found.angle]) * covered
+    return torch.cat([2 * pictures.flatten(0, 1) - 1, geometry])

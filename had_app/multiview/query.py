@@ -1,21 +1,25 @@
 """What priors and scorers are given: a novel view's render, and the photos nearest to it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, interpolate
 
 from had_app.multiview.backdrop import backdrop_pixels
+from had_app.multiview.warping import look_up
+from had_app.pyramid import filled, halved
 from had_app.raster.render import render
+from had_app.raster.weights import contributions, render_values
 from had_app.scene.camera import Camera, nearest_first
 from had_app.scene.photos import Photo
 from had_app.splats.splats import Splats
 
 CONTEXT = 3
 """A query has at least this many references, if the scene has that many photos."""
+_WITNESSES = 8
+"""The nearest photos that are asked whether they see a point."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +27,8 @@ class Reference:
     photo: Photo
     depth: Float[Tensor, "rh rw"]
     """The splats' depth, as seen by the photo's camera."""
+    color: Float[Tensor, "3 rh rw"]
+    """Their render there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,34 +41,70 @@ class Query:
     """Camera z. Holes are filled from their surroundings."""
     references: tuple[Reference, ...]
     """Training photos, nearest first. Their sizes may differ from the render's."""
+    cautious: Float[Tensor, "3 h w"]
+    """The render without the splats that loom larger here than in the photos, as floaters do."""
+    doubts: Float[Tensor, "4 h w"]
+    """Reasons to distrust the render, in 0..1: its splats loom larger here than in the photos, few photos
+    show them, they are spread out in depth, and few photos see the point at the render's depth."""
 
 
 class Queries:
-    """Makes queries for one state of the splats, drawing each photo's depth at most once."""
+    """Makes queries for one state of the splats, drawing what each photo sees at most once."""
 
     def __init__(self, splats: Splats, photos: Sequence[Photo], backdrop: Splats | None = None) -> None:
         self._splats, self._backdrop = splats, backdrop
         self._photos = photos
         self._references: dict[int, Reference] = {}
+        self._contributions: dict[int, Float[Tensor, " n"]] = {}
 
     def at(self, camera: Camera, references: int = CONTEXT) -> Query:
-        nearest = nearest_first(camera, [photo.camera for photo in self._photos])[: max(references, CONTEXT)]
-        picture = render(self._splats, camera, background=backdrop_pixels(self._backdrop, camera))
-        color, depth = picture.color.clamp(0, 1), _filled(picture.depth_sum, picture.alpha)
-        return Query(camera, color, picture.alpha, depth, tuple(map(self._reference, nearest)))
+        nearest = nearest_first(camera, [photo.camera for photo in self._photos])
+        color, alpha, depth = self._layers(self._splats, camera)
+        shares = torch.stack([self._contribution(index) for index in nearest[:_WITNESSES]])
+        here, there = contributions(self._splats, _coarse(camera)), shares.sum(dim=0)
+        looming = here / (here + there + 1e-12)
+        opacities = self._splats.opacity_logits.sigmoid() * (2 - 2 * looming).clamp_max(1).square()
+        cautious = self._layers(replace(self._splats, opacity_logits=opacities.logit(1e-6)), camera)[0]
+
+        ahead = (self._splats.means - here.new_tensor(camera.position)) @ here.new_tensor(camera.forward)
+        lonely = (shares.amax(dim=0) + 1e-12) / (there + 1e-12)
+        drawn = render_values(
+            self._splats, torch.stack([looming, lonely, 1 / ahead.clamp_min(1e-2)], 1), camera
+        )
+        # The mean depth times the mean inverse depth is 1 for a thin surface, and more for a haze.
+        haze = (drawn.color[2] * drawn.depth / alpha.clamp_min(1e-3) - 1).clamp_min(0).sqrt().mul(3).tanh()
+        unseen = self._unseen(camera, depth, nearest[:_WITNESSES])
+        doubts = torch.cat([drawn.color[:2] + 1 - alpha, torch.stack([haze, unseen])]).clamp(0, 1)
+        chosen = tuple(map(self._reference, nearest[: max(references, CONTEXT)]))
+        return Query(camera, color, alpha, depth, chosen, cautious, doubts)
+
+    def named(self, names: Sequence[str]) -> list[Reference]:
+        indices = {photo.name: index for index, photo in enumerate(self._photos)}
+        return [self._reference(indices[name]) for name in names if name in indices]
+
+    def _layers(self, splats: Splats, camera: Camera) -> tuple[Tensor, Tensor, Tensor]:
+        picture = render(splats, camera, background=backdrop_pixels(self._backdrop, camera))
+        return picture.color.clamp(0, 1), picture.alpha, filled(picture.depth_sum[None], picture.alpha, 1)[0]
+
+    def _unseen(self, camera: Camera, depth: Float[Tensor, "h w"], photos: list[int]) -> Float[Tensor, "h w"]:
+        small = halved(halved(depth[None]))[0]
+        camera, seen = camera.resized(*small.shape[::-1]), torch.zeros_like(small)
+        for reference in map(self._reference, photos):
+            found = look_up(camera, small, reference.photo.camera, reference.depth[None])
+            seen += found.covered * (1.5 - 10 * (found.depth / found.layers[0]).log()).clamp(0, 1)
+        return torch.nn.functional.interpolate(0.5 ** seen[None, None], depth.shape, mode="bilinear")[0, 0]
 
     def _reference(self, index: int) -> Reference:
         if index not in self._references:
-            photo = self._photos[index]
-            picture = render(self._splats, photo.camera)
-            self._references[index] = Reference(photo, _filled(picture.depth_sum, picture.alpha))
+            color, _, depth = self._layers(self._splats, self._photos[index].camera)
+            self._references[index] = Reference(self._photos[index], depth, color)
         return self._references[index]
 
+    def _contribution(self, index: int) -> Float[Tensor, " n"]:
+        if index not in self._contributions:
+            self._contributions[index] = contributions(self._splats, _coarse(self._photos[index].camera))
+        return self._contributions[index]
 
-def _filled(depth_sum: Float[Tensor, "h w"], alpha: Float[Tensor, "h w"]) -> Float[Tensor, "h w"]:
-    """Composite the depth over a coarser version of itself, so that it is defined everywhere."""
-    if alpha.numel() == 1:
-        return (depth_sum + 1e-6) / (alpha + 1e-6)
-    halved = avg_pool2d(torch.stack([depth_sum, alpha]), 2, ceil_mode=True)
-    behind = interpolate(_filled(*halved)[None, None], alpha.shape, mode="bilinear")[0, 0]
-    return depth_sum + (1 - alpha) * behind
+
+def _coarse(camera: Camera) -> Camera:
+    return camera.shrunk_to(max(camera.width, camera.height) // 2)

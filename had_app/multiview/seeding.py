@@ -10,7 +10,7 @@ from had_app.multiview.stereo import stereo_points
 from had_app.scene.camera import Camera
 from had_app.scene.load import Scene
 from had_app.scene.photos import Photo
-from had_app.scene.points import colors_at
+from had_app.scene.points import spread_over
 
 _MAX_PHOTOS = 24
 """Stereo uses no more than these. Captures with more have enough points of their own."""
@@ -25,8 +25,7 @@ def seed_points(scene: Scene, count: int) -> tuple[Float[np.ndarray, "n 3"], Flo
     """Points and colours, from the training photos alone. If the scene has `count` points, none are added."""
     if count <= len(scene.points):
         return scene.points, scene.colors
-    chosen = np.unique(np.linspace(0, len(scene.photos) - 1, _MAX_PHOTOS).round().astype(int))
-    photos = [scene.photos[index] for index in chosen]
+    photos = spread_over(scene.photos, _MAX_PHOTOS)
     matched, matched_colors = stereo_points(photos, scene.points, count - len(scene.points))
     sure = np.concatenate([scene.points, matched])
     guessed, guessed_colors = _fill_gaps(photos, sure)
@@ -61,14 +60,14 @@ def _fill_gaps(
     surfaces = {photo: surface for photo, surface in surfaces.items() if surface.count >= _NEIGHBOURS}
     points, colors = [np.empty((0, 3))], [np.empty((0, 3))]
     for photo, surface in surfaces.items():
-        places = surface.camera.pixel_centres()
+        places, small = surface.camera.pixel_centres(), photo.shrunk_to(_GRID)
         distances, depths = surface.around(places, _NEIGHBOURS)
-        gaps = distances[:, 2] > 0.75
+        gaps = (distances[:, 2] > 0.75) & small.shows_scene(places)
         guesses = surface.camera.unproject(places[gaps], np.percentile(depths[gaps], _FAR_PERCENTILE, axis=1))
         clear = np.ones(len(guesses), dtype=bool)
         for other in (other for other in surfaces.values() if other is not surface):
             there, depth, inside = other.camera.project(guesses)
             clear[inside] &= depth[inside] > _CLEARANCE * np.median(other.around(there[inside], 8)[1], axis=1)
         points.append(guesses[clear])
-        colors.append(colors_at(photo.shrunk_to(_GRID), places[gaps][clear]))
+        colors.append(small.colors_at(places[gaps][clear]))
     return np.concatenate(points), np.concatenate(colors)

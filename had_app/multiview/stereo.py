@@ -19,7 +19,6 @@ from scipy.spatial import KDTree
 from had_app.multiview.patchmatch import RADIUS, STRIDE, WORST, match
 from had_app.scene.camera import Camera, nearest_first
 from had_app.scene.photos import Photo
-from had_app.scene.points import colors_at
 from had_app.threads import run_parallel
 
 _MAX_SIDE = 288
@@ -66,13 +65,13 @@ def stereo_points(
     ]
     kept = [_in_large_patches(maps[i], (maps[i].costs < _MAX_COST) & (n > 0)) for i, n in enumerate(votes)]
     # A surface that several photos agree on is in each of their maps, so each gives fewer of its points.
-    odds = [mask / (1.0 + count) for mask, count in zip(kept, votes, strict=True)]
+    odds = [kept[i] * photo.shows_scene(maps[i].pixels) / (1.0 + votes[i]) for i, photo in enumerate(photos)]
     scale = budget / max(sum(each.sum() for each in odds), 1)
     random, points, colors = np.random.default_rng(0), [], []
     for i, photo in enumerate(photos):
         chosen = random.random(odds[i].shape) < scale * odds[i]
         points.append(maps[i].points[chosen.ravel()])
-        colors.append(colors_at(photo, maps[i].pixels[chosen]))
+        colors.append(photo.colors_at(maps[i].pixels[chosen]))
     return np.concatenate(points), np.concatenate(colors)
 
 

@@ -1,66 +1,61 @@
-"""The three-level U-Net behind both built-in models."""
+"""The U-Net behind both built-in models."""
 
+import itertools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, pad, pixel_shuffle, relu
+from torch.nn.functional import pad
 
 from had_app.published.weights import fill, read_tensors
+from had_app.pyramid import doubled
 
 
-class _Residual(nn.Module):
-    def __init__(self, width: int, dilation: int = 1) -> None:
-        super().__init__()
-        self.first = nn.Conv2d(width, width, 3, padding=dilation, dilation=dilation)
-        self.second = nn.Conv2d(width, width, 3, padding=1)
-        # Starting as the identity lets the network train without normalisation layers.
-        nn.init.zeros_(self.second.weight)
+def _block(width: int) -> nn.Module:
+    """It has no normalisation, so it treats a training crop and a whole picture alike."""
+    from diffusers.models.unets.unet_2d_blocks import AutoencoderTinyBlock  # This takes seconds.
 
-    def forward(self, x: Float[Tensor, "b c h w"]) -> Float[Tensor, "b c h w"]:
-        return x + self.second(relu(self.first(x), inplace=True))
+    block = AutoencoderTinyBlock(width, width, "relu")
+    for layer in block.conv[:-1:2]:
+        nn.init.kaiming_normal_(layer.weight)
+    nn.init.zeros_(block.conv[-1].weight)
+    return block
+
+
+def head(inputs: int, outputs: int) -> nn.Conv2d:
+    """A last layer. A new one outputs zeros."""
+    layer = nn.Conv2d(inputs, outputs, 1)
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
 
 
 class UNet(nn.Module):
-    """Works at a half, a quarter and an eighth of the size, which is what makes it affordable on a CPU.
+    """Its first level is at half the picture's size, which is what makes it affordable on a CPU."""
 
-    It takes any size, and a new one outputs zeros.
-    """
-
-    def __init__(self, inputs: int, outputs: int, widths: tuple[int, int, int] = (24, 48, 64)) -> None:
+    def __init__(self, inputs: int, widths: Sequence[int]) -> None:
         super().__init__()
-        fine, middle, coarse = widths
         self.down = nn.ModuleList(
-            [
-                nn.Sequential(nn.Conv2d(inputs, fine, 2, stride=2), _Residual(fine)),
-                nn.Sequential(nn.Conv2d(fine, middle, 2, stride=2), _Residual(middle)),
-                nn.Sequential(
-                    nn.Conv2d(middle, coarse, 2, stride=2), _Residual(coarse), _Residual(coarse, 2)
-                ),
-            ]
+            nn.Sequential(nn.Conv2d(before, width, 2, stride=2), _block(width))
+            for before, width in itertools.pairwise([inputs, *widths])
         )
-        self.lift = nn.ModuleList([nn.Conv2d(middle, fine, 1), nn.Conv2d(coarse, middle, 1)])
-        self.up = nn.ModuleList([_Residual(fine), _Residual(middle)])
-        self.head = nn.Conv2d(fine, 4 * outputs, 3, padding=1)
-        for parameter in self.head.parameters():
-            nn.init.zeros_(parameter)
+        self.lift = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in itertools.pairwise(widths))
+        self.up = nn.ModuleList(map(_block, widths[:-1]))
 
-    def forward(self, x: Float[Tensor, "b inputs h w"]) -> Float[Tensor, "b outputs h w"]:
-        height, width = x.shape[-2:]
-        x = pad(x, (0, -width % 8, 0, -height % 8), mode="replicate").contiguous(
-            memory_format=torch.channels_last
-        )
-        skips = []
+    def forward(self, x: Float[Tensor, "b inputs h w"]) -> list[Float[Tensor, "b width _h _w"]]:
+        """Each level's features, finest first. Odd sides are rounded up."""
+        levels = []
         for down in self.down:
-            x = down(x)
-            skips.append(x)
-        for level in (1, 0):
-            x = self.up[level](
-                skips[level] + interpolate(self.lift[level](x), scale_factor=2, mode="bilinear")
-            )
-        return pixel_shuffle(self.head(x), 2)[..., :height, :width]
+            if x.shape[-1] % 2 or x.shape[-2] % 2:
+                x = pad(x, (0, x.shape[-1] % 2, 0, x.shape[-2] % 2), mode="replicate")
+            levels.append(x := down(x.contiguous(memory_format=torch.channels_last)))
+        for level in reversed(range(len(self.up))):
+            below = doubled(self.lift[level](levels[level + 1]), levels[level])
+            levels[level] = self.up[level](levels[level] + below)
+        return levels
 
 
 class Network(nn.Module):

@@ -1,46 +1,65 @@
 """The built-in prior: a one-step denoiser that takes the render as its noisy sample, given one photo."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import torch
 from jaxtyping import Float
-from torch import Tensor
+from torch import Tensor, nn
 
-from had_app.multiview.bands import bands, soften
-from had_app.multiview.evidence import RENDER_CHANNELS, WARP_CHANNELS, gather, one_reference_each
+from had_app import pyramid
+from had_app.multiview.evidence import RENDER_CHANNELS, WARP_CHANNELS, gather, groups
 from had_app.multiview.query import Query, Reference
-from had_app.multiview.unet import Network, UNet
+from had_app.multiview.unet import Network, UNet, head
 from had_app.resources import WEIGHTS
 
-_FIRST_SHARES = (0.3, 0.3, 0.1, -0.1, 0.0)
+_WIDTHS = (24, 32, 48, 64)
+_LEVELS = len(_WIDTHS) + 1
+_HINTS = 5
 
 
 class PriorNetwork(Network):
-    """For each pixel and band of detail, it predicts how much to take from the warped photo and how much of
-    the render's own to drop, and then corrects what remains. That is far quicker to learn than colours."""
+    """It predicts the render's noise one scale at a time, as a colour plus shares of five hints: the render
+    itself, and how it differs from each of the four other pictures. That is far quicker to learn."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.unet = UNet(RENDER_CHANNELS + WARP_CHANNELS + 3 + 5 + 2, len(_FIRST_SHARES) + 3)
+        self.unet = UNet(RENDER_CHANNELS + WARP_CHANNELS + 2 * _HINTS + 1, _WIDTHS)
+        self.finest = head(_WIDTHS[0], _HINTS)
+        self.heads = nn.ModuleList(head(width, _HINTS + 3) for width in _WIDTHS)
 
-    def forward(self, inputs: Float[Tensor, "b 11 h w"]) -> Float[Tensor, "b 3 h w"]:
-        color, warped = inputs[:, :3], inputs[:, RENDER_CHANNELS : RENDER_CHANNELS + 3]
-        own, other = bands(color), bands(warped)
-        parts = torch.cat([other - own, own[:, :2]], dim=1)
-        own, other = own[:, :2].mean(2), other[:, :2].mean(2)
-        alignment = soften(2 * own * other) / (soften(own * own + other * other) + 1e-4)
-        energy = (parts.abs().mean(2) + 0.01).log() / 2 + 1.5
-        outputs = self.unet(torch.cat([inputs, 4 * (warped - color), energy, alignment], dim=1))
-        shares = outputs[:, 3:, None] + outputs.new_tensor(_FIRST_SHARES)[:, None, None, None]
-        return (color + (shares * parts).sum(1) + 0.1 * outputs[:, :3] + 1) / 2
+    def forward(
+        self, render: Float[Tensor, "b 15 h w"], warp: Float[Tensor, "b 9 h w"]
+    ) -> Float[Tensor, "b 3 h w"]:
+        sample = render[:, :3]
+        gaps = torch.cat([render[:, 3:9], warp[:, :6]], dim=1) - sample.repeat(1, _HINTS - 1, 1, 1)
+        hints = torch.cat([sample, gaps], dim=1)
+        bands = [band.unflatten(1, (_HINTS, 3)) for band in pyramid.split(hints, _LEVELS)]
+        detail = bands[0].mean(dim=2)
+        own, photo = detail[:, :1], detail[:, :1] + detail[:, 3:4]
+        alignment = 2 * own * photo / (own * own + photo * photo + 1e-3)
+        sizes = torch.cat([detail.abs(), hints.unflatten(1, (_HINTS, 3)).abs().mean(dim=2)], dim=1)
+        described = [sample, 4 * gaps[:, :6], render[:, 9:], 4 * gaps[:, 6:], warp[:, 6:]]
+        features = self.unet(torch.cat([*described, (sizes + 0.01).log() / 2 + 1.5, alignment], dim=1))
+
+        noise = [(pyramid.doubled(self.finest(features[0]), sample)[:, :, None] * bands[0]).sum(dim=1)]
+        for band, layer, level in zip(bands[1:], self.heads, features, strict=True):
+            shares, color = layer(level).split([_HINTS, 3], dim=1)
+            noise.append((shares[:, :, None] * band).sum(dim=1) + 0.1 * color)
+        return (sample - pyramid.merge(noise) + 1) / 2
 
 
 class BuiltinPrior:
     def __init__(self, device: torch.device, weights: Path = WEIGHTS / "prior.safetensors") -> None:
-        self._network = PriorNetwork.load(weights, device)
+        self._device, self._weights = device, weights
+
+    @cached_property
+    def _network(self) -> PriorNetwork:
+        """Built on first use, so that importing diffusers does not delay the first picture."""
+        return PriorNetwork.load(self._weights, self._device)
 
     @torch.no_grad()
     def repair(self, query: Query, references: Sequence[Reference]) -> Float[Tensor, "k 3 h w"]:
-        inputs = one_reference_each(gather(query, references)[None])[0]
-        return torch.cat([self._network(one) for one in inputs.split(1)]).clamp(0, 1)
+        render, warps = groups(gather(query, references)[None])
+        return torch.cat([self._network(render, warp) for warp in warps.unbind(1)]).clamp(0, 1)

@@ -57,10 +57,13 @@ class Camera:
             self, fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y, width=width, height=height
         )
 
-    def shrunk_to(self, max_side: int) -> Self:
-        """The same view with its longest side at most `max_side`."""
-        scale = min(1.0, max_side / max(self.width, self.height))
+    def with_side(self, side: int) -> Self:
+        """The same view with `side` pixels on its longer side."""
+        scale = side / max(self.width, self.height)
         return self.resized(max(1, round(self.width * scale)), max(1, round(self.height * scale)))
+
+    def shrunk_to(self, max_side: int) -> Self:
+        return self.with_side(min(max_side, max(self.width, self.height)))
 
     def pixel_centres(self) -> Float[np.ndarray, "h*w 2"]:
         """Row by row."""
@@ -72,7 +75,7 @@ class Camera:
         """Pixel coordinates, depths, and which points are in the frame."""
         local = (points - self.position) @ self.rotation
         depths = local[:, 2]
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             pixels = local[:, :2] / depths[:, None] * (self.fx, self.fy) + (self.cx, self.cy)
         inside = (depths > 0) & ((pixels >= 0) & (pixels < (self.width, self.height))).all(axis=1)
         return pixels, depths, inside
@@ -116,6 +119,23 @@ def turned_towards(a: Camera, b: Camera, share: float) -> Float[np.ndarray, "3 3
     """The orientation `share` of the shortest way from a's to b's."""
     start = Rotation.from_matrix(a.rotation)
     return (start * (start.inv() * Rotation.from_matrix(b.rotation)) ** share).as_matrix()
+
+
+def meeting_depth(cameras: Sequence[Camera]) -> float:
+    """How far ahead the cameras' axes come closest. It is negative if they diverge, and 0 if parallel."""
+    positions, forwards = np.array([(camera.position, camera.forward) for camera in cameras]).swapaxes(0, 1)
+    positions, forwards = positions - positions.mean(axis=0), forwards - forwards.mean(axis=0)
+    return float(-np.sum(positions * forwards) / max(np.sum(forwards**2), 1e-12))
+
+
+def up_direction(cameras: Sequence[Camera]) -> Float[np.ndarray, "3"]:
+    """People hold cameras level, so up is square to every camera's right. Where that leaves it open, as when
+    all face one way, the pictures' mean up decides, and on a survey flight it is where they look from."""
+    right, down, forward = np.array([camera.rotation for camera in cameras]).transpose(2, 0, 1)
+    guess = -down.mean(axis=0)
+    guess = guess if np.linalg.norm(guess) > 0.3 else -forward.mean(axis=0)
+    up = np.linalg.solve(right.T @ right / len(cameras) + 0.02 * np.eye(3), guess)
+    return up / np.linalg.norm(up) if up.any() else -down[0]
 
 
 def nearest_first(target: Camera, cameras: Sequence[Camera]) -> list[int]:

@@ -6,12 +6,27 @@ from typing import Any
 import numpy as np
 
 from had_app.errors import UserError
+from had_app.isolation import isolated
+from had_app.scene import limits
 from had_app.scene.camera import Camera, rigid
-from had_app.scene.capture import Capture, Lens, Shot
+from had_app.scene.capture import Capture, Shot
 from had_app.scene.colmap_check import check_binary_model
+from had_app.scene.lenses import Distortion, straighten
+from had_app.scene.locate import find_photos, photo_folders
 
-_MODEL_PARENTS = ("sparse", "colmap/sparse", "colmap_sparse", ".")
-_PHOTO_FOLDERS = ("images", ".", "images_2", "images_4", "images_8")
+_MODEL_PARENTS = (
+    "sparse",
+    "colmap/sparse",
+    "colmap_sparse",
+    "colmap_text",
+    "colmap",
+    "distorted/sparse",
+    ".",
+)
+_DAMAGED = (
+    "The COLMAP model in {} is damaged or incomplete ({}). It needs whole cameras, images and points3D "
+    "files: copy or export them again."
+)
 
 
 def find_models(folder: Path) -> list[Path]:
@@ -26,23 +41,35 @@ def find_models(folder: Path) -> list[Path]:
 
 def read_colmap(folder: Path, models: list[Path], photo_folder: str) -> Capture:
     """Read whichever of `models` places the most photos."""
+    files = [path for model in models for path in model.iterdir() if path.suffix in (".bin", ".txt")]
+    for path in files:
+        limits.require_size(path, limits.MODEL_BYTES)
+    places = [*photo_folders(folder, photo_folder), folder]
+    if folder in models:  # The model's own folder was given, so the photos are further up.
+        places += [place for parent in folder.resolve().parents[:2] for place in photo_folders(parent)[:1]]
+    patience = 60 + sum(path.stat().st_size for path in files) / 2e6
+    failure = _DAMAGED.format(models[0], "{cause}")
+    return isolated(_read, folder, models, places, failure=failure, patience=patience)
+
+
+def _read(folder: Path, models: list[Path], places: list[Path]) -> Capture:
     source, model = max(((path, _open(path)) for path in models), key=lambda pair: pair[1].num_reg_images())
     images = [image for image in model.images.values() if image.has_pose]
     names = [image.name.replace("\\", "/") for image in images]
-    photos = max(
-        (folder / name for name in (photo_folder, *_PHOTO_FOLDERS)),
-        key=lambda place: sum((place / name).is_file() for name in names),
-    )
     rows = {point_id: row for row, point_id in enumerate(sorted(model.point3D_ids()))}
-    points = np.array([(point.xyz, point.color / 255) for point in map(model.point3D, rows)]).reshape(
-        -1, 2, 3
-    )
+    points = np.empty((len(rows), 2, 3))
+    for point_id, row in rows.items():
+        point = model.point3D(point_id)
+        points[row] = point.xyz, point.color
     shots = []
-    for name, image in zip(names, images, strict=True):
+    for name, path, image in zip(names, find_photos(folder, names, places), images, strict=True):
         seen = [rows[p.point3D_id] for p in image.get_observation_points2D() if p.point3D_id in rows]
-        point_ids = np.unique(np.array(seen, dtype=np.int64))
-        shots.append(Shot(name, photos / name, _camera(image, source), _lens(image.camera), point_ids))
-    return Capture(source, tuple(shots), points[:, 0], points[:, 1])
+        # Some tools write points and leave out who sees them.
+        point_ids = np.unique(np.array(seen, dtype=np.int64)) if seen else None
+        shots.append(Shot(name, path, _camera(image, source), point_ids=point_ids))
+    shots = straighten(shots, [_distortion(image.camera) for image in images], source)
+    notes = [f"{source.parent} holds {len(models)} separate models. The largest, {source.name}, is used."]
+    return Capture(source, tuple(shots), points[:, 0], points[:, 1] / 255, tuple(notes[: len(models) - 1]))
 
 
 def _open(path: Path) -> Any:
@@ -50,12 +77,11 @@ def _open(path: Path) -> Any:
 
     check_binary_model(path)
     try:
-        return pycolmap.Reconstruction(path)
+        model = pycolmap.Reconstruction(path)
     except (ValueError, IndexError, RuntimeError, MemoryError) as error:
-        raise UserError(
-            f"The COLMAP model in {path} is damaged or incomplete ({error}). It needs whole cameras, images "
-            "and points3D files: copy or export them again."
-        ) from error
+        raise UserError(_DAMAGED.format(path, error)) from error
+    limits.require_at_most(model.num_points3D(), limits.POINTS, "points", path, "Thin them out.")
+    return model
 
 
 def _camera(image: Any, source: Path) -> Camera:
@@ -77,6 +103,6 @@ def _camera(image: Any, source: Path) -> Camera:
     )
 
 
-def _lens(camera: Any) -> Lens | None:
+def _distortion(camera: Any) -> Distortion | None:
     straight = camera.is_undistorted() and not camera.is_perspective_fisheye()
-    return None if straight else Lens(camera.model_name, tuple(camera.params.tolist()))
+    return None if straight else Distortion(camera.model_name, tuple(camera.params.tolist()))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from had_app.errors import UserError
 from had_app.scene.camera import Camera
-from had_app.scene.load import check_camera
+from had_app.scene.capture import check_camera
 from had_app.scene.photos import MIN_SIDE, Photo, to_bytes
 
 _LAYOUT = (

@@ -1,6 +1,7 @@
 """Which photos train and which are held out. Ids index the photos sorted by name."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -23,13 +24,18 @@ class Split:
 
 
 def choose_split(
-    folder: Path, count: int, train_views: int | None, rule: Literal["spread", "dl3dv"] = "spread"
+    scene: Path,
+    set_aside: Sequence[bool],
+    train_views: int | None,
+    rule: Literal["spread", "dl3dv"] = "spread",
 ) -> Split:
+    """`set_aside` says for each photo whether the capture itself marks it for testing."""
+    count, folder = len(set_aside), scene.parent if scene.is_file() else scene
     everything = list(range(count))
     if train_views is None:
         return Split(everything, [], [])
     if train_views > count:
-        raise UserError(f"{folder} has only {count} posed photos. Pass --train-views {count} or fewer.")
+        raise UserError(f"{scene} has only {count} posed photos. Pass --train-views {count} or fewer.")
     listed = folder / f"train_test_split_{train_views}.json"
     if listed.is_file():
         return _read(listed, count, train_views)
@@ -37,8 +43,8 @@ def choose_split(
         train = everything[:: count // train_views][:train_views]
         test = _others(count, train)[::4]
         return Split(train, test, _others(count, train + test)[::2])
-    test = everything[::_TEST_EVERY]
-    pool = [index for index in everything if index % _TEST_EVERY]
+    test = [index for index in everything if set_aside[index]] or everything[::_TEST_EVERY]
+    pool = _others(count, test)
     if len(pool) < train_views:
         test, pool = [], everything
     train = [pool[place] for place in np.linspace(0, len(pool) - 1, train_views).round().astype(int)]

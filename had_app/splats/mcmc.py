@@ -49,11 +49,13 @@ def split(
     return each.float(), (whole / total).float()
 
 
-def add_penalties(splats: Splats, gradients: Splats, opacity_weight: float, scale_weight: float) -> None:
+def add_penalties(
+    splats: Splats, gradients: Splats, weight: float | Float[Tensor, " n"], opacity: float, scale: float
+) -> None:
     """Add the gradients of the weighted mean opacity and mean scale, which let unneeded splats die."""
-    opacities = splats.opacity_logits.sigmoid()
-    gradients.opacity_logits.addcmul_(opacities, 1 - opacities, value=opacity_weight / len(splats))
-    gradients.log_scales.add_(splats.log_scales.exp(), alpha=scale_weight / (3 * len(splats)))
+    opacities, scales = splats.opacity_logits.sigmoid(), splats.log_scales.exp()
+    gradients.opacity_logits.addcmul_(opacities, (1 - opacities).mul_(weight), value=opacity / len(splats))
+    gradients.log_scales.add_(scales.T.mul_(weight).T, alpha=scale / (3 * len(splats)))
 
 
 def add_noise(splats: Splats, strength: float, min_opacity: float, generator: torch.Generator) -> None:

@@ -17,15 +17,18 @@ _MIN_ROWS = 4096
 
 @dataclass(eq=False)
 class Optimiser:
-    """The splats with their two moments. Rows are only ever changed in all three together."""
+    """The splats with their two moments. Rows are only ever changed in all of them together."""
 
     splats: Splats
     first_moments: Splats
     second_moments: Splats
+    marks: Int[Tensor, " n"]
+    """The number of the edit that removed each splat, or 0."""
 
     @classmethod
     def start(cls, splats: Splats) -> Self:
-        return cls(splats.copy(), splats.map(torch.zeros_like), splats.map(torch.zeros_like))
+        marks = torch.zeros(len(splats), dtype=torch.int32, device=splats.device)
+        return cls(splats.copy(), splats.map(torch.zeros_like), splats.map(torch.zeros_like), marks)
 
     def update(self, gradients: Splats, rates: Mapping[str, float], count: int) -> None:
         """Take step number `count`, from 1, with a learning rate for each field."""
@@ -74,6 +77,7 @@ class Optimiser:
             part.map(lambda tensor: tensor.index_select(0, rows))
             for part in (self.splats, self.first_moments, self.second_moments)
         )
+        self.marks = self.marks[rows]
 
     def forget(self, rows: Int[Tensor, " some"]) -> None:
         """Zero these splats' moments."""

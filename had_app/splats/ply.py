@@ -2,17 +2,17 @@
 
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from had_app.errors import UserError
+from had_app.scene import limits
 from had_app.scene.frame import Frame
 from had_app.splats.splats import Splats
 
-_MAX_ORIGIN = 1000
-"""In working units. Further out, float32 positions would be coarser than a tenth of a pixel."""
 _OFFSET = re.compile(rb"^comment offset (\S+) (\S+) (\S+)$", re.MULTILINE)
 _REST = 15
 
@@ -29,20 +29,26 @@ def _names(rest: int) -> dict[str, list[str]]:
     }
 
 
+def in_input_frame(splats: Splats, frame: Frame) -> Splats:
+    """Less the frame's offset, on the CPU, and with unit rotations."""
+    splats = splats.to("cpu")
+    means = torch.from_numpy(frame.points_to_input(splats.means.numpy()) - frame.offset).float()
+    lengths = splats.wxyz.norm(dim=1, keepdim=True)
+    wxyz = torch.where(lengths > 0, splats.wxyz / lengths, torch.tensor([1.0, 0, 0, 0]))
+    return replace(splats, means=means, log_scales=splats.log_scales + math.log(frame.unit), wxyz=wxyz)
+
+
 def encode_ply(splats: Splats, frame: Frame) -> bytes:
     """Non-finite splats are left out. Harmonics are padded to degree 3, which some viewers insist on."""
-    finite = splats.is_finite()
-    splats = splats.map(lambda tensor: tensor.detach()[finite].cpu())
-    offset = np.round(frame.origin) if np.abs(frame.origin).max() > _MAX_ORIGIN * frame.unit else np.zeros(3)
-    rest = torch.nn.functional.pad(splats.sh_rest.transpose(1, 2), (0, _REST - splats.sh_rest.shape[1]))
+    splats, offset = in_input_frame(splats.rows(splats.is_finite()), frame).with_degree(3), frame.offset
     columns = [
-        frame.points_to_input(splats.means.numpy()) - offset,
-        np.zeros((len(splats), 3)),
-        splats.sh_dc.numpy(),
-        rest.flatten(1).numpy(),
-        splats.opacity_logits[:, None].numpy(),
-        splats.log_scales.numpy() + math.log(frame.unit),
-        torch.nn.functional.normalize(splats.wxyz, dim=1).numpy(),
+        splats.means,
+        torch.zeros(len(splats), 3),
+        splats.sh_dc,
+        splats.sh_rest.transpose(1, 2).flatten(1),
+        splats.opacity_logits[:, None],
+        splats.log_scales,
+        splats.wxyz,
     ]
     header = [
         "ply",
@@ -52,7 +58,7 @@ def encode_ply(splats: Splats, frame: Frame) -> bytes:
         *(f"property float {name}" for names in _names(_REST).values() for name in names),
         "end_header\n",
     ]
-    return "\n".join(header).encode() + np.concatenate(columns, axis=1, dtype="<f4").tobytes()
+    return "\n".join(header).encode() + torch.cat(columns, dim=1).numpy().astype("<f4", copy=False).tobytes()
 
 
 def read_ply(path: Path, frame: Frame) -> Splats:
@@ -60,6 +66,7 @@ def read_ply(path: Path, frame: Frame) -> Splats:
     from trimesh.exchange.ply import load_ply
 
     try:
+        limits.require_size(path, limits.MODEL_BYTES)
         with path.open("rb") as file:
             found = _OFFSET.search(file.read(4096).partition(b"end_header")[0])
             file.seek(0)
@@ -73,8 +80,10 @@ def read_ply(path: Path, frame: Frame) -> Splats:
             for key, names in _names(rest).items()
             if key != "normals"
         }
-    except (OSError, ValueError, KeyError, IndexError, AttributeError) as error:
-        raise UserError(f"{path} is not a whole binary splat PLY ({error}). Export it again.") from error
+    except (OSError, ValueError, LookupError, AttributeError, TypeError) as error:
+        raise UserError(
+            f"{path} is not a whole binary splat PLY ({error}). Export it again, uncompressed."
+        ) from error
     fields["means"] = frame.points_from_input(fields["means"] + offset)
     fields["log_scales"] -= math.log(frame.unit)
     fields["opacity_logits"] = fields["opacity_logits"][:, 0]

@@ -1,12 +1,14 @@
 """Gaussian splats, stored as they are optimised."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
+
+from had_app.scene.camera import Camera
 
 SH_DC = 0.28209479177387814
 """colour = 0.5 + SH_DC * the degree-0 coefficient."""
@@ -43,6 +45,20 @@ class Splats:
     def to(self, device: torch.device | str) -> "Splats":
         return self.map(lambda tensor: tensor.to(device))
 
+    def rows(self, chosen: Tensor) -> "Splats":
+        """By a mask or by indices."""
+        return self.map(lambda tensor: tensor[chosen])
+
+    def with_degree(self, degree: int) -> "Splats":
+        """Harmonics are cut off, or padded with zeros."""
+        more = (degree + 1) ** 2 - 1 - self.sh_rest.shape[1]
+        return replace(self, sh_rest=torch.nn.functional.pad(self.sh_rest, (0, 0, 0, more)))
+
+    def trimmed(self) -> "Splats":
+        """Without the degrees that are only padding."""
+        used = (degree for degree in range(1, self.sh_degree + 1) if self.sh_rest[:, degree**2 - 1 :].any())
+        return self.with_degree(max(used, default=0))
+
     def copy(self) -> "Splats":
         return self.map(lambda tensor: tensor.detach().clone())
 
@@ -74,6 +90,14 @@ def splats_from_points(
         sh_dc=torch.tensor((colors - 0.5) / SH_DC, dtype=torch.float32),
         sh_rest=torch.zeros(count, (sh_degree + 1) ** 2 - 1, 3),
     )
+
+
+def project_centres(
+    splats: Splats, camera: Camera
+) -> tuple[Float[Tensor, "n 2"], Float[Tensor, " n"], Bool[Tensor, " n"]]:
+    """`Camera.project`, as tensors on the splats' device."""
+    pixels, depths, inside = (torch.from_numpy(each) for each in camera.project(splats.means.cpu().numpy()))
+    return pixels.to(splats.device), depths.to(splats.means), inside.to(splats.device)
 
 
 def rotate(wxyz: Float[Tensor, "n 4"], vectors: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:

@@ -1,84 +1,100 @@
-"""The studio: a viser page wired to a trainer's commands and events."""
+"""The studio: the page's panels, wired to a trainer's commands and events."""
 
-import contextlib
-import io
 from typing import Self
 
-from had_app.scene.camera import pose_distances
-from had_app.studio.cameras import CamerasPanel
-from had_app.studio.controls import ControlsPanel
-from had_app.studio.guard import open_server
-from had_app.studio.inbox import Inbox, notify
+import viser
+
+from had_app.studio.board import Board
+from had_app.studio.checking import Baseline, TrueError
+from had_app.studio.controls import Controls
+from had_app.studio.delivery import Downloads, VideoPanel
+from had_app.studio.editing import EditPanel
+from had_app.studio.frustums import Frustums
+from had_app.studio.gallery import Gallery
+from had_app.studio.handles import NEAR, level_up
+from had_app.studio.inbox import notify
 from had_app.studio.inspector import Inspector
-from had_app.studio.pictures import paragraph
-from had_app.studio.poses import stand_behind, up_direction
+from had_app.studio.looking import LookPanel
+from had_app.studio.page import Page
+from had_app.studio.plots import Plots
+from had_app.studio.steering import PosePanel, RoundsPanel, add_train_longer
+from had_app.studio.viewing import ViewPanel, go_home
 from had_app.studio.viewport import Viewport
 from had_app.training import messages as m
+from had_app.training.edits import up_of
 from had_app.training.trainer import Trainer
-
-_SMALLEST_FOV = 0.9
 
 
 class StudioApp:
     """Create it before the trainer starts, so that it sees every event."""
 
-    def __init__(self, trainer: Trainer, *, host: str = "127.0.0.1", port: int = 8080) -> None:
-        self.server, self.url = open_server(host, port)
-        server, photos = self.server, [photo.camera for photo in trainer.scene.photos]
-        server.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
-        server.gui.main_panel.dock_right()
-        server.scene.set_up_direction(up_direction(photos))
-        server.scene.configure_environment_map(None)
+    def __init__(self, page: Page, trainer: Trainer) -> None:
+        page.loaded()
+        self.board = board = Board(page.server, trainer)
+        self._viewport = viewport = Viewport(board)
+        gui, first = board.gui, board.scene.cameras[0]
+        up = level_up(first, up_of(board.outline.edits, board.scene.cameras))
+        page.server.scene.set_up_direction(up)
+        start = page.server.initial_camera
+        start.position, start.look_at, start.up = first.position, first.position + first.forward, up
+        start.fov, start.near = first.vertical_fov, NEAR
 
-        self._inbox = Inbox(server, self._redraw)
-        self._viewport = Viewport(server, trainer)
-        self._controls = ControlsPanel(server, trainer, self._inbox)
-        self._cameras = CamerasPanel(server, trainer, self._inbox)
-        with server.gui.add_folder("Run"):
-            server.gui.add_html(
-                paragraph(f"{trainer.description}.") + paragraph(f"Saved in {trainer.run.folder}")
-            )
-            server.gui.add_html("".join(map(paragraph, trainer.scene.notes)))
+        Controls(board)
+        downloads = Downloads(board)
+        panel, has_views = gui.add_panel(), board.outline.config.prior != "none"
+        looking = None
+        if has_views:
+            with panel.add_tab("Novel view"):
+                looking = LookPanel(board, viewport)
+                Inspector(board)
+            with panel.add_tab("Gallery"):
+                Gallery(board)
+        with panel.add_tab("Progress"):
+            self._plots = Plots(board, viewport)
+        self._baseline = None
+        if board.generates:
+            with panel.add_tab("Check"):
+                self._baseline = Baseline(board, viewport)
+                TrueError(board)
+        panel.dock_left()
+        panel.set_width(340 if first.height > first.width or not has_views else 470)
 
-        # Start behind the most central pose, which is the one that the photos cover best.
-        poses = trainer.poses
-        start = (poses or photos)[pose_distances(poses or photos, photos).sum(axis=1).argmin()]
-        stand_behind(server.initial_camera, start)
-        server.initial_camera.up = up_direction(photos)
-        server.initial_camera.fov = max(start.vertical_fov, _SMALLEST_FOV)
-        server.initial_camera.near = 0.02
-        self._inspector = (
-            Inspector(server, trainer.config.mask, trainer.round_steps, start.height > start.width)
-            if poses
-            else None
-        )
-        if poses:
-            self._cameras.select(poses.index(start))
-        trainer.subscribe(lambda event: self._inbox.post(self._handle, event))
+        with gui.add_folder("View", expand_by_default=False):
+            ViewPanel(board, viewport, Frustums(board))
+        if board.generates:
+            with gui.add_folder("Selected pose", expand_by_default=False):
+                PosePanel(board)
+        with gui.add_folder("Steer", expand_by_default=False):
+            if board.generates:
+                RoundsPanel(board)
+            add_train_longer(board)
+        with gui.add_folder("Edit", expand_by_default=False):
+            EditPanel(board, viewport, lambda event: looking is not None and looking.force(event, keep=False))
+        with gui.add_folder("Export", expand_by_default=False):
+            downloads.add_choices()
+            gui.add_divider()
+            VideoPanel(board)
+
+        @page.server.on_client_connect
+        def _(client: viser.ClientHandle) -> None:
+            board.inbox.post(go_home, board, client)
+
+        trainer.subscribe(lambda event: board.inbox.post(self._hear, event))
 
     def __enter__(self) -> Self:
-        self._inbox.start()
+        self.board.inbox.start()
         self._viewport.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._viewport.stop()
-        self._inbox.stop()
-        with contextlib.redirect_stdout(io.StringIO()):
-            self.server.stop()
+        self.board.inbox.stop()
+        if self._baseline:
+            self._baseline.stop()
 
-    def _handle(self, event: m.Event) -> None:
-        match event:
-            case m.Progress():
-                self._viewport.latest_step = event.step
-                self._controls.show_progress(event)
-            case m.PoseChanged():
-                self._cameras.update(event)
-            case m.Notice(text):
-                notify(self.server, "Note", text)
-            case m.Finished() | m.Failed():
-                self._controls.show_outcome(event)
-
-    def _redraw(self) -> None:
-        if self._inspector is not None and (pose := self._cameras.selected) is not None:
-            self._inspector.show(pose, self._controls.threshold, self._viewport.latest_step)
+    def _hear(self, event: m.Event) -> None:
+        self.board.hear(event)
+        if isinstance(event, m.Progress):
+            self._plots.hear(event)
+        elif isinstance(event, m.Notice) and event.text not in self.board.scene.notes:
+            notify(self.board.server, "Note", event.text)

@@ -1,77 +1,52 @@
-"""The main controls: progress, pause, the threshold and the download."""
-
-from typing import Any
+"""The controls that are always in view: progress, pause and the threshold."""
 
 import viser
 
-from had_app.splats.ply import encode_ply
-from had_app.studio.inbox import Inbox
+from had_app.studio.board import Board
 from had_app.studio.pictures import paragraph
 from had_app.training import messages as m
-from had_app.training.trainer import Trainer
 
 
-class ControlsPanel:
-    def __init__(self, server: viser.ViserServer, trainer: Trainer, inbox: Inbox) -> None:
-        self._trainer = trainer
-        self._held = False
-        gui = server.gui
-        self._status = gui.add_html(paragraph("Starting. The first run compiles its kernels."))
-        self._bar = gui.add_progress_bar(0)
-        self._outcome = gui.add_html("")
-        self._pause = gui.add_button("Pause", icon=viser.Icon.PLAYER_PAUSE, hint="Hold or continue training.")
-        self._pause.on_click(inbox.callback(lambda _: trainer.send(m.Resume() if self._held else m.Pause())))
-        download = gui.add_button(
-            "Download PLY", icon=viser.Icon.DOWNLOAD, hint="The splats as they are now."
+class Controls:
+    def __init__(self, board: Board) -> None:
+        self._board, gui, config = board, board.gui, board.outline.config
+        self._status, self._bar, self._outcome = gui.add_html(""), gui.add_progress_bar(0), gui.add_html("")
+        if board.scene.notes:
+            with gui.add_folder("About this scene"):
+                gui.add_html("".join(map(paragraph, board.scene.notes)))
+        self._pause = board.button(
+            "Pause", "Hold or continue training.", self._toggle, "P", icon=viser.Icon.PLAYER_PAUSE
         )
-        download.on_click(self._download)
-        with gui.add_folder("Mask"):
-            self._reading = gui.add_html("")
-            self._threshold = gui.add_slider(
-                "Threshold",
-                min=0.0,
-                max=1.0,
-                step=0.01,
-                initial_value=trainer.config.threshold,
-                marks=(),
-                disabled="none" in (trainer.config.prior, trainer.config.scorer),
-                hint="Higher trusts fewer generated pixels. The mask's black pixels do not train.",
-            )
-        self._threshold.on_update(inbox.callback(self._threshold_moved))
-        self._describe_threshold()
+        self._reading = gui.add_html("")
+        hint = "Higher trusts fewer generated pixels. Masked pixels do not train."
+        self._scored = "none" not in (config.prior, config.scorer)
+        board.bind(
+            gui.add_slider(
+                "Threshold", 0.0, 1.0, 0.01, config.threshold, marks=(), disabled=not self._scored, hint=hint
+            ),
+            lambda: board.outline.config.threshold,
+            lambda value: board.send(m.Configure(threshold=value)),
+        )
+        board.inbox.redraws.append(self._redraw)
 
-    @property
-    def threshold(self) -> float:
-        return min(max(float(self._threshold.value), 0.0), 1.0)
+    def _toggle(self, _: object) -> None:
+        self._board.send(m.Resume() if self._board.progress and self._board.progress.held else m.Pause())
 
-    def show_progress(self, progress: m.Progress) -> None:
-        self._status.content = paragraph(str(progress))
-        self._bar.value = 100 * min(1, progress.step / progress.steps)  # type: ignore[misc]
-        if progress.phase == "training":
-            self._outcome.content = ""
-        self._held = progress.held
-        self._pause.label = "Resume" if self._held else "Pause"
-        self._pause.icon = viser.Icon.PLAYER_PLAY if self._held else viser.Icon.PLAYER_PAUSE
-        self._pause.disabled = progress.step >= progress.steps and progress.phase != "failed"
-
-    def show_outcome(self, outcome: m.Finished | m.Failed) -> None:
-        self._outcome.content = paragraph(str(outcome))
-
-    def _threshold_moved(self, _: object) -> None:
-        self._trainer.send(m.SetThreshold(self.threshold))
-        self._describe_threshold()
-
-    def _describe_threshold(self) -> None:
-        text = f"Keep confidence above {self.threshold:.2f} (mask error of {1 - self.threshold:.2f} or more)"
+    def _redraw(self) -> None:
+        progress, outcome, threshold = (
+            self._board.progress,
+            self._board.outcome,
+            self._board.outline.config.threshold,
+        )
+        reading = f"Keep confidence above {threshold:.2f} (mask error of {1 - threshold:.2f} or more)"
         self._reading.content = paragraph(
-            "There is no scorer, so nothing is masked." if self._threshold.disabled else text
+            reading if self._scored else "There is no scorer, so nothing is masked."
         )
-
-    def _download(self, event: viser.GuiEvent[Any]) -> None:
-        """Runs in viser's pool, because it waits for the trainer."""
-        if event.client is not None:
-            snapshot, scene = self._trainer.snapshot().result(), self._trainer.scene
-            data = encode_ply(snapshot.splats, scene.frame)
-            event.client.send_file_download(
-                f"{scene.folder.name}-{snapshot.step}.ply", data, save_immediately=True
-            )
+        self._outcome.content = paragraph(str(outcome)) if outcome else ""
+        self._status.content = paragraph(str(progress or "Starting. The first run compiles its kernels."))
+        if progress is not None:
+            self._bar.value = round(100 * min(1, progress.step / progress.steps), 1)  # type: ignore[misc]
+            if self._pause.label != (label := "Resume" if progress.held else "Pause"):
+                self._pause.label = label
+                self._pause.icon = viser.Icon.PLAYER_PLAY if progress.held else viser.Icon.PLAYER_PAUSE
+            self._pause.disabled = progress.phase == "finished"

@@ -22,7 +22,6 @@ from had_app.errors import UserError
 from had_app.files import write_atomically
 from had_app.presets import changed, defused, read_toml
 from had_app.published.catalogue import settle_models
-from had_app.scene.load import open_scene
 from had_app.scene.photos import from_bytes
 from had_app.training.generator import ViewGenerator
 from had_app.training.lpips import LABELS, Lpips, Network
@@ -84,9 +83,11 @@ class Comparison:
         """Train and evaluate whatever is missing for this job."""
         run = self.run_for(folder, config)
         repairs = {row.repair for row in self.rows if changed(row.config, seed=config.seed) == config}
+        scene = run.open_scene(folder, config)
+        if run.has_checkpoint():
+            run.require_scene(scene)
         if not (missing := [repair for repair in repairs if not self._result_path(run, repair).exists()]):
             return
-        scene = open_scene(folder, config)
         if not scene.held_out:
             raise UserError(f"{folder} has no held-out photos. Pass fewer --train-views.")
         with Trainer(scene, config, run) as trainer:
@@ -94,7 +95,10 @@ class Comparison:
         del trainer  # Its models would otherwise share the GPU with the next ones.
         score_error = None
         if "none" not in (config.prior, config.scorer):
-            queries, generator = run.state(device).queries(scene.photos), ViewGenerator(config, device)
+            queries, generator = (
+                run.state(device, views=False).queries(scene.photos),
+                ViewGenerator(config, device),
+            )
             views = (
                 (generator.generate(queries, 0, photo.camera), photo) for photo in scene.held_out_photos()
             )

@@ -23,7 +23,7 @@ _MIN_COVERAGE = 0.05
 
 class ViewGenerator:
     def __init__(self, config: Config, device: torch.device) -> None:
-        self._config = config
+        self.config = config
         self._prior = build_prior(config, device)
         self._scorer = build_scorer(config, device) if self._prior else None
 
@@ -31,43 +31,45 @@ class ViewGenerator:
     def enabled(self) -> bool:
         return self._prior is not None
 
-    def generate(self, queries: Queries, step: int, camera: Camera) -> NovelView | None:
-        """The view at `camera`, or None if it faces nothing."""
+    def generate(
+        self, queries: Queries, step: int, camera: Camera, names: Sequence[str] = ()
+    ) -> NovelView | None:
+        """The view at `camera`, or None if it faces nothing. `names` picks the reference photos."""
         models: tuple[object, ...] = self._prior, self._scorer
         large = [model for model in models if isinstance(model, LargeModel)]
         try:
-            return self._generate(queries, step, camera)
+            return self._generate(queries, step, camera, names)
         except torch.OutOfMemoryError:
             if all(model.frugal for model in large):
                 raise
         # Outside the handler, because its traceback keeps the failed attempt's tensors alive.
         for model in large:
             model.become_frugal()
-        return self._generate(queries, step, camera)
+        return self._generate(queries, step, camera, names)
 
     @torch.no_grad()
-    def _generate(self, queries: Queries, step: int, camera: Camera) -> NovelView | None:
+    def _generate(
+        self, queries: Queries, step: int, camera: Camera, names: Sequence[str]
+    ) -> NovelView | None:
         assert self._prior is not None
-        count = self._config.candidates if self._scorer else 1
-        query = queries.at(camera, 2 * count if self._config.rounds.references == "sampled" else count)
+        count = self.config.candidates if self._scorer else 1
+        query = queries.at(camera, 2 * count if self.config.rounds.references == "sampled" else count)
         if query.alpha.mean() < _MIN_COVERAGE:
             return None
-        references = self._choose(query, count, step)
+        references = queries.named(names[: None if self._scorer else 1]) or self._choose(query, count, step)
         repairs = self._prior.repair(query, references)
         shape = (len(references), 3, camera.height, camera.width)
-        candidates = to_bytes(_checked(repairs, shape, f"prior {self._config.prior}"))
-        scores = (
-            checked_scores(self._scorer, self._config.scorer, query, candidates) if self._scorer else None
-        )
-        names = tuple(reference.photo.name for reference in references)
+        candidates = to_bytes(_checked(repairs, shape, f"prior {self.config.prior}"))
+        scores = checked_scores(self._scorer, self.config.scorer, query, candidates) if self._scorer else None
+        used = tuple(reference.photo.name for reference in references)
         render, alpha = to_bytes(query.color).cpu(), to_bytes(query.alpha).cpu()
-        return NovelView(camera, step, names, render, alpha, candidates.cpu(), scores)
+        return NovelView(camera, step, used, render, alpha, candidates.cpu(), scores)
 
     def _choose(self, query: Query, count: int, step: int) -> Sequence[Reference]:
-        if self._config.rounds.references == "nearest":
+        if self.config.rounds.references == "nearest":
             return query.references[:count]
         pool = query.references[: 2 * count]
-        random = np.random.default_rng([self._config.seed, step, *query.camera.to_array().view(np.uint32)])
+        random = np.random.default_rng([self.config.seed, step, *query.camera.to_array().view(np.uint32)])
         return [pool[index] for index in sorted(random.permutation(len(pool))[:count])]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from jaxtyping import Float
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 
 from had_app.config import Config
@@ -17,17 +17,21 @@ from had_app.errors import UserError
 from had_app.files import write_atomically, write_png
 from had_app.multiview.query import Queries
 from had_app.scene.camera import Camera, nearest_first
-from had_app.scene.capture import Capture
-from had_app.scene.load import Scene, check_camera
+from had_app.scene.capture import Capture, check_camera
+from had_app.scene.develop import load_photo
+from had_app.scene.images import fits, read_image, turned
+from had_app.scene.load import Scene
 from had_app.scene.npz import Generated
-from had_app.scene.photos import fits, from_bytes, from_image, load_photo, resized, to_bytes, to_image
-from had_app.scene.transforms import read_frame
+from had_app.scene.photos import from_bytes, from_image, resized, to_bytes, to_image
+from had_app.scene.transforms import read_camera
 from had_app.scorers.interface import build_scorer
 from had_app.scorers.lvsm.scorer import LvsmScorer
 from had_app.training.fit import Fit
 from had_app.training.generator import checked_scores
-from had_app.training.heat import heatmap
+from had_app.training.layers import heatmap
 from had_app.training.novel import fuse, keep_weights
+
+_LARGEST_SIDE = 8192
 
 
 def find_pose(pose: str, capture: Capture, max_side: int) -> Camera:
@@ -46,7 +50,7 @@ def find_pose(pose: str, capture: Capture, max_side: int) -> Camera:
             frame = (
                 dict(zip(("fl_x", "fl_y", "cx", "cy", "w", "h"), lens.to_array()[16:], strict=True)) | frame
             )
-        camera = read_frame(path, frame | {"file_path": ""}).camera
+        camera = read_camera(frame)
     except (OSError, ValueError, TypeError, KeyError, ArithmeticError) as error:
         raise UserError(
             f"Cannot read the pose {path} ({error!r}). It needs a transform_matrix, as in transforms.json."
@@ -59,12 +63,8 @@ def read_generated(paths: Sequence[Path], camera: Camera) -> Generated:
     """At the size of the first picture."""
     images = []
     for path in paths:
-        try:
-            with Image.open(path) as file:
-                images.append(ImageOps.exif_transpose(file))
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise UserError(f"Cannot read the picture {path} ({error}). Give a PNG or JPEG.") from error
-        if not fits(images[-1].size, camera):
+        images.append(turned(*read_image(path, _LARGEST_SIDE)))
+        if not fits(images[-1].size, (camera.width, camera.height)):
             raise UserError(
                 f"{path} is {images[-1].width} x {images[-1].height}, but the pose's camera has the shape "
                 f"{camera.width} x {camera.height}. Give --pose a JSON file with its own intrinsics."
@@ -113,7 +113,7 @@ class Judge:
         fusion = fuse(generated.pictures, scores, self._config.mask)
         keep = keep_weights(fusion, self._config.threshold, self._config.mask)
         for number, each in enumerate(scores, start=1):
-            write_png(folder / f"heatmap-{number}.png", heatmap(each))
+            write_png(folder / f"heatmap-{number}.png", to_image(heatmap(each)))
         write_png(folder / "fused.png", to_image(fusion.pixels))
         write_png(folder / "mask.png", Image.fromarray(to_bytes(keep).numpy()))
         np.save(buffer := io.BytesIO(), scores.numpy())

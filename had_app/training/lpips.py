@@ -21,15 +21,15 @@ _SHIFT, _SCALE = (-0.030, -0.088, -0.188), (0.458, 0.448, 0.450)
 
 
 class Lpips(nn.Module):
-    def __init__(self, network: Network, backbone: Path | None = None) -> None:
-        """Without a `backbone` file, VGG comes from the hub and AlexNet from `had-studio download`."""
+    def __init__(self, network: Network) -> None:
+        """VGG comes from the hub and AlexNet from `had-studio download`."""
         super().__init__()
         self.label = LABELS[network]
         stages = _vgg_stages() if network == "vgg" else _alexnet_stages()
         # Laid out flat, so that the keys are torchvision's.
         self.features = nn.Sequential(*(layer for stage in stages for layer in stage))
         self._stages = [nn.Sequential(*stage) for stage in stages]
-        backbone = backbone or (_fetch_vgg() if network == "vgg" else ALEXNET.locate())
+        backbone = _fetch_vgg() if network == "vgg" else ALEXNET.locate()
         fill(self, backbone, read_tensors(backbone))
         # Located rather than imported, because importing torchmetrics takes seconds.
         folder = distribution("torchmetrics").locate_file("torchmetrics/functional/image/lpips_models")

@@ -1,21 +1,25 @@
-"""Everything that passes between the trainer and whoever drives it."""
+"""Everything that passes between the trainer and whoever drives it. Cameras are in the working frame."""
 
+from collections.abc import Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
+from had_app.config import Config
 from had_app.errors import UserError
 from had_app.scene.camera import Camera
 from had_app.splats.splats import Splats
+from had_app.training.edits import Edit
 from had_app.training.metrics import Evaluation
 from had_app.training.novel import NovelView
+from had_app.training.poses import Pose
 
-# Commands are applied in order, between two steps or two poses.
+# Commands are applied in order, between two steps or two poses. So is each `Edit`.
 
 
 @dataclass(frozen=True)
 class Pause:
-    """Hold training and rounds. A moved pose is still generated."""
+    """Hold training and scheduled rounds. Views that the user asks for are still generated."""
 
 
 @dataclass(frozen=True)
@@ -24,33 +28,74 @@ class Resume:
     """Pause again on reaching this step."""
 
 
-@dataclass(frozen=True)
-class SetThreshold:
-    threshold: float
+class Configure:
+    """Change settings, as in `Configure(threshold=0.8, mask={"fusion": "argmin"})`."""
 
-    def __post_init__(self) -> None:
-        if not 0 <= self.threshold <= 1:
-            raise ValueError(f"The threshold must be between 0 and 1, not {self.threshold}.")
+    def __init__(self, **settings: Any) -> None:
+        self.settings = settings
 
 
 @dataclass(frozen=True)
-class MovePose:
-    """Drop the pose's view at once, and generate a new one at `camera` before anything else."""
-
-    pose: int
+class AddPose:
     camera: Camera
 
 
+class ChangePose:
+    """Replace fields of a `Pose`. With a new camera or references, its view is dropped and made anew."""
+
+    def __init__(self, pose: int, **fields: Any) -> None:
+        self.pose, self.fields = pose, fields
+
+
 @dataclass(frozen=True)
+class DeletePose:
+    pose: int
+
+
+@dataclass(frozen=True)
+class RunRound:
+    """Generate every enabled pose's view again."""
+
+
+@dataclass(frozen=True)
+class UndoRound:
+    """Return the splats, the step and the views to where they were before the latest round."""
+
+
+@dataclass(frozen=True)
+class Undo:
+    """The latest edit."""
+
+
+@dataclass(frozen=True)
+class Redo:
+    pass
+
+
+@dataclass(frozen=True)
+class SetKeyframes:
+    cameras: tuple[Camera, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Snapshot:
     step: int
     splats: Splats
-    """A copy, in the working frame."""
+    """A copy, with the edits applied."""
+    edits: tuple[Edit, ...]
 
 
 @dataclass(frozen=True)
 class TakeSnapshot:
-    reply: Future[Snapshot]
+    reply: Future[Snapshot] = field(default_factory=Future)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Generate a view that supervises nothing."""
+
+    camera: Camera
+    reply: Future[NovelView | None] = field(default_factory=Future)
 
 
 @dataclass(frozen=True)
@@ -58,7 +103,10 @@ class Stop:
     """Save and end the thread."""
 
 
-Command = Pause | Resume | SetThreshold | MovePose | TakeSnapshot | Stop
+Steering = (
+    Configure | AddPose | ChangePose | DeletePose | RunRound | UndoRound | Edit | Undo | Redo | SetKeyframes
+)
+Command = Pause | Resume | Steering | TakeSnapshot | Probe | Stop
 
 # Events.
 
@@ -71,13 +119,14 @@ class Progress:
 
     phase: Phase
     held: bool
-    """Whether training waits for `Resume`. A moved pose may be generated meanwhile."""
+    """Whether training waits for `Resume`."""
     step: int
     steps: int
     splats: int
     loss: float | None
-    """The latest step's photometric loss."""
+    """The photometric loss, averaged over the latest steps on photos."""
     poses_waiting: int
+    steps_per_second: float | None
     seconds_left: float | None
 
     def __str__(self) -> str:
@@ -94,15 +143,23 @@ class Progress:
         return "{}, {}:{:02} left".format(doing, *divmod(round(self.seconds_left), 60))
 
 
-@dataclass(frozen=True)
-class PoseChanged:
-    """Also sent once for each pose at the start."""
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """The run apart from its splats. Sent at the start, and whenever any of it changes."""
 
-    pose: int
-    camera: Camera
-    view: NovelView | None
-    waiting: bool
-    """Whether a view is about to be generated."""
+    config: Config
+    poses: Mapping[int, Pose]
+    views: Mapping[int, NovelView]
+    earlier: Mapping[int, tuple[NovelView, ...]]
+    urgent: frozenset[int]
+    """Poses whose views are about to be generated."""
+    edits: tuple[Edit, ...]
+    can_redo: bool
+    undoable_round: int | None
+    """The step that `UndoRound` would return to."""
+    keyframes: tuple[Camera, ...]
+    cause: Steering | None = None
+    """The command that has just been obeyed, if one has."""
 
 
 @dataclass(frozen=True)
@@ -132,4 +189,4 @@ class Failed:
         return f"Training is on hold: {self.error if isinstance(self.error, UserError) else repr(self.error)}"
 
 
-Event = Progress | PoseChanged | Notice | Finished | Failed
+Event = Progress | Outline | Notice | Finished | Failed

@@ -45,9 +45,11 @@ def evaluate(
     scores = {}
     for photo in photos:
         image = draw(photo.camera)
-        truth = photo.to(image.device).image
-        psnr = -10 * (image - truth).square().mean().clamp_min(1e-10).log10().item()
-        scores[photo.name] = Quality(
-            psnr, ssim(image, truth, padding).item(), lpips(image, truth) if lpips else None
-        )
+        photo = photo.to(image.device)
+        truth, share = photo.image, 1.0
+        if photo.keep is not None:  # Masked pixels are made to agree, and are then taken out of each mean.
+            image, share = torch.where(photo.keep, image, truth), photo.keep.float().mean().item()
+        psnr = -10 * ((image - truth).square().mean() / share).clamp_min(1e-10).log10().item()
+        similarity = 1 - (1 - ssim(image, truth, padding).item()) / share
+        scores[photo.name] = Quality(psnr, similarity, lpips(image, truth) / share if lpips else None)
     return Evaluation(Quality.mean(scores.values()), scores)

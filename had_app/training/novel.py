@@ -11,6 +11,9 @@ from torch import Tensor
 
 from had_app.config import MaskConfig
 from had_app.scene.camera import Camera
+from had_app.scene.photos import from_bytes, resized, to_bytes
+
+_SHARPNESS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +31,13 @@ def fuse(
         lowest, winners = scores.min(dim=0)
         return Fusion(candidates.gather(0, winners.expand(1, 3, -1, -1))[0], lowest)
     confidence = (1 - scores.float()).clamp_min(1e-6)
-    shares = confidence / confidence.sum(dim=0)
+    shares = blend_shares(scores.float()) if mask.fusion == "blend" else confidence / confidence.sum(dim=0)
     return Fusion((shares[:, None] * candidates).sum(dim=0).round().byte(), (shares * scores).sum(dim=0))
+
+
+def blend_shares(scores: Float[Tensor, "*b k h w"]) -> Float[Tensor, "*b k h w"]:
+    """A clear winner takes all. Near ties are averaged, which cancels part of their errors."""
+    return (-_SHARPNESS * (scores + 1e-3).log()).softmax(dim=-3)
 
 
 def keep_weights(fusion: Fusion, threshold: float, mask: MaskConfig) -> Float[Tensor, "h w"]:
@@ -62,6 +70,18 @@ class NovelView:
         if mask.fusion not in self._fusions:
             self._fusions[mask.fusion] = fuse(self.candidates, self.scores, mask)
         return self._fusions[mask.fusion]
+
+    def shrunk_to(self, max_side: int) -> "NovelView":
+        camera = self.camera.shrunk_to(max_side)
+        layers = torch.cat([self.render, self.alpha[None], self.candidates.flatten(0, 1)])
+        layers = to_bytes(resized(from_bytes(layers[None]), camera))[0]
+        scores = None if self.scores is None else resized(self.scores[None].float(), camera)[0].half()
+        render, alpha, candidates = (
+            layers[:3].clone(),
+            layers[3].clone(),
+            layers[4:].unflatten(0, (-1, 3)).clone(),
+        )
+        return NovelView(camera, self.step, self.references, render, alpha, candidates, scores)
 
     def keep(self, threshold: float, mask: MaskConfig) -> Float[Tensor, "h w"]:
         """How much each pixel of the fused view supervises the splats."""

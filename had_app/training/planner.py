@@ -4,19 +4,42 @@ Neighbouring cameras are joined by paths, and poses are spread along those. A pa
 that both its cameras look at, so it follows an orbit; between parallel cameras it is straight.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.transform import Rotation
 
-from had_app.scene.camera import Camera, pose_distances, turned_towards
+from had_app.config import Config
+from had_app.errors import UserError
+from had_app.scene.camera import Camera, meeting_depth, pose_distances, turned_towards
+from had_app.scene.load import Scene
+from had_app.training.schedule import round_steps
+from had_app.training.walk import walk
 
 _GOLDEN = (5**0.5 - 1) / 2
 _NEIGHBOURS = 2
 _MAX_PIVOT = 3.0
 """In working units: axes that meet further away than this are as good as parallel."""
+
+
+def plan_round(scene: Scene, config: Config, index: int, before: Mapping[int, Camera]) -> dict[int, Camera]:
+    """Where the planner's poses stand in round number `index`, from 0, by their numbers."""
+    settings = config.rounds
+    if settings.planner == "between":
+        if index:
+            return {}
+        return dict(
+            enumerate(plan_poses(scene.cameras, settings.poses, spread=settings.spread, seed=config.seed), 1)
+        )
+    if not scene.targets:
+        raise UserError(
+            f"{scene.path} has no spare cameras for novel poses to walk towards. "
+            "Pass --rounds.planner between, or fewer --train-views."
+        )
+    stride = settings.stride if len(round_steps(config)) > 1 else float("inf")
+    return dict(enumerate(walk(list(before.values()) or scene.cameras, scene.targets, stride), 1))
 
 
 def plan_poses(cameras: Sequence[Camera], count: int, *, spread: float, seed: int) -> list[Camera]:
@@ -54,8 +77,7 @@ def _paths(cameras: Sequence[Camera]) -> tuple[list[tuple[int, int]], Float[np.n
 def between(a: Camera, b: Camera, along: float, aside: Float[np.ndarray, "3"]) -> Camera:
     """The pose `along` the way from a to b, moved `aside` in its own axes by a share of their distance."""
     baseline, turn = b.position - a.position, b.forward - a.forward
-    # The depth at which the two axes come closest.
-    pivot = float(np.clip(-(baseline @ turn) / max(turn @ turn, 1e-12), 0, _MAX_PIVOT))
+    pivot = float(np.clip(meeting_depth([a, b]), 0, _MAX_PIVOT))
     rotation = Rotation.from_matrix(turned_towards(a, b, along))
     target = a.position + along * baseline + pivot * (a.forward + along * turn)
     position = target - pivot * rotation.apply((0, 0, 1))

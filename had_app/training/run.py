@@ -1,26 +1,41 @@
-"""A run's folder: `config.toml`, `checkpoint.safetensors`, `splats.ply` and `metrics.json`."""
+"""A run's folder: `config.toml`, `checkpoint.safetensors`, `splats.ply`, `metrics.json` and `poses/`."""
 
 import itertools
 import json
+import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 import torch
 from filelock import BaseFileLock, FileLock, Timeout
 
 from had_app.config import Config
 from had_app.errors import UserError
 from had_app.files import write_atomically
+from had_app.isolation import Report
 from had_app.presets import changed, defused, differences, load_preset, read_toml, to_toml
-from had_app.scene.load import Scene, open_scene
+from had_app.scene.layouts import Unposed, recognise
+from had_app.scene.load import Scene, load_scene
 from had_app.splats.ply import encode_ply, read_ply
-from had_app.training.checkpoint import State, read_checkpoint, write_checkpoint
+from had_app.training.checkpoint import read_checkpoint, read_record, write_checkpoint
 from had_app.training.drawing import Draw, plain, repaired
 from had_app.training.lpips import Lpips
 from had_app.training.metrics import Evaluation, evaluate
+from had_app.training.state import Record, State
 
-_DECIDED_AT_THE_START = ("seed", "splats.", "data.", "rounds.poses", "rounds.spread", "rounds.planner")
+_HEADING = "# The settings of a HAD Studio run.\n"
+_DECIDED_AT_THE_START = (
+    "seed",
+    "init",
+    "splats.",
+    "data.",
+    "rounds.poses",
+    "rounds.spread",
+    "rounds.planner",
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +47,8 @@ class Run:
         """The first unused name under `./runs/`, or beside the scene if that would be inside it."""
         scene = scene.resolve()
         parent = scene.parent / "runs" if Path("runs").resolve().is_relative_to(scene) else Path("runs")
-        folders = (parent / f"{scene.name}-{number}" for number in itertools.count(1))
+        name = scene.stem if scene.is_file() else scene.name
+        folders = (parent / f"{name}-{number}" for number in itertools.count(1))
         return cls(next(folder for folder in folders if not folder.exists()))
 
     @property
@@ -51,39 +67,84 @@ class Run:
     def metrics(self) -> Path:
         return self.folder / "metrics.json"
 
-    def exists(self) -> bool:
+    @property
+    def poses(self) -> Path:
+        """Where plain photos or a video are solved into."""
+        return self.folder / "poses"
+
+    def has_checkpoint(self) -> bool:
         return self.checkpoint.is_file()
 
+    def exists(self) -> bool:
+        """Also if it was stopped before its first checkpoint."""
+        return self.has_checkpoint() or (
+            self.settings.is_file() and self.settings.read_bytes().startswith(_HEADING.encode())
+        )
+
     def config(self) -> Config:
-        self._require()
         if not self.settings.is_file():
+            self._require()
             raise UserError(f"{self.settings} is missing. Restore it from a copy, or train a new run.")
         return load_preset(str(self.settings))
 
-    def scene_folder(self) -> Path:
-        folder = Path(str(read_toml(self.settings).get("scene")))
-        if not folder.is_dir():
-            raise UserError(f"This run's scene is no longer at {folder}. Correct `scene` in {self.settings}.")
-        return folder
+    def scene_path(self) -> Path:
+        """Where the scene was, or is after it moved together with the run. It may no longer exist."""
+        table = read_toml(self.settings)
+        places = [Path(str(table.get("scene"))), self.folder / str(table.get("scene_from_run"))]
+        return next(filter(os.path.exists, places), places[0])
+
+    def open_scene(self, path: Path, config: Config, report: Report | None = None) -> Scene:
+        """The scene as this run sees it. If it has no poses, they are solved into the run."""
+        frame = self.record().frame if self.has_checkpoint() else None
+        wanted: dict[str, Any] = {
+            "max_side": config.max_side,
+            "train_views": config.train_views,
+            "data": config.data,
+        }
+        if frame is None and isinstance(recognise(path), Unposed):
+            with self.claim(path.resolve()):
+                self.save_settings(config, path.resolve())
+                return load_scene(path, **wanted, poses=self.poses, report=report)
+        poses = self.poses if self.poses.is_dir() else None
+        return load_scene(path, **wanted, poses=poses, frame=frame, report=report)
 
     def scene(self) -> Scene:
-        config = self.config()
-        return open_scene(self.scene_folder(), config)
+        config, path = self.config(), self.scene_path()
+        if not path.exists():
+            raise UserError(f"This run's scene is no longer at {path}. {self._way_back}")
+        return self.open_scene(path, config)
 
-    def state(self, device: torch.device, scene: Scene | None = None) -> State:
-        """The saved state. If a scene is given, it must be the one that was trained."""
+    def absent_scene(self) -> Scene:
+        """Enough to view, edit and export the run when its scene is gone."""
+        state, path, none = self.state(torch.device("cpu"), views=False), self.scene_path(), np.empty((0, 3))
+        notes = (f"The scene is no longer at {path}, so this run cannot train. {self._way_back}",)
+        side = self.config().max_side
+        return Scene(path, state.record.frame, state.thumbnails, none, none, side, notes=notes, absent=True)
+
+    @property
+    def _way_back(self) -> str:
+        return f"Give its new place once: had-studio NEW_PLACE --out {self.folder}"
+
+    def state(self, device: torch.device, *, views: bool = True) -> State:
         self._require()
-        state = read_checkpoint(self.checkpoint, device)
-        if scene is not None and state.record.fingerprint != scene.fingerprint():
+        return read_checkpoint(self.checkpoint, device, views=views)
+
+    def record(self) -> Record:
+        self._require()
+        return read_record(self.checkpoint)
+
+    def require_scene(self, scene: Scene) -> None:
+        """It must be the one that was trained."""
+        if not scene.absent and self.record().fingerprint != scene.fingerprint:
             raise UserError(
-                f"{self.folder} was trained on other photos or poses than {scene.folder} now gives. Use the "
+                f"{self.folder} was trained on other photos or poses than {scene.path} now gives. Use the "
                 "same scene, --train-views and --max-side, or start a new run with another --out."
             )
-        return state
 
     def state_to_continue(self, device: torch.device, scene: Scene, config: Config) -> State:
         """Refuse settings that could no longer take effect, since the result would not be what they say."""
-        state = self.state(device, scene)
+        self.require_scene(scene)
+        state = self.state(device)
         requested = changed(config, **defused({"prior": config.prior, "scorer": config.scorer}))
         names = differences(self.config(), requested)
         if state.record.step >= config.steps:
@@ -94,7 +155,7 @@ class Run:
             }
         else:
             late = {name for name in names if name.startswith(_DECIDED_AT_THE_START)}
-            late |= {"max_splats"} if config.max_splats < state.count else set()
+            late |= {"max_splats"} & names if config.max_splats < state.count else set()
         if late:
             raise UserError(
                 f"{self.folder} has trained for {state.record.step:,} steps, so it is too late to change "
@@ -108,6 +169,8 @@ class Run:
             raise UserError(
                 f"{self.folder} is inside the scene, which is never written to. Choose another --out."
             )
+        if (self.folder / ".lock").is_symlink():
+            raise UserError(f"{self.folder / '.lock'} is a link to somewhere else. Delete it.")
         lock = FileLock(self.folder / ".lock", thread_local=False)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -125,14 +188,21 @@ class Run:
         return lock
 
     def save(self, state: State, config: Config, scene: Path) -> None:
+        """The checkpoint comes last, so that wherever a kill falls, the other files are at least as new."""
+        self.save_settings(config, scene)
+        write_atomically(self.ply, encode_ply(state.visible_splats(), state.record.frame))
         write_checkpoint(self.checkpoint, state)
-        write_atomically(self.settings, to_toml(config, scene).encode())
-        write_atomically(self.ply, encode_ply(state.all_splats(), state.record.frame))
+
+    def save_settings(self, config: Config, scene: Path) -> None:
+        places = {"scene": str(scene)}
+        with suppress(ValueError):  # On Windows there is no way from one drive to another.
+            places["scene_from_run"] = os.path.relpath(scene, self.folder.resolve())
+        write_atomically(self.settings, (_HEADING + to_toml(config, places)).encode())
 
     def save_metrics(self, state: State, evaluation: Evaluation | None) -> None:
         metrics = {
             "step": state.record.step,
-            "splats": state.count,
+            "splats": len(state.visible_splats()),
             "seconds": round(state.record.seconds, 2),
             "held_out": asdict(evaluation) if evaluation else None,
         }
@@ -140,8 +210,9 @@ class Run:
 
     def drawing(self, scene: Scene, device: torch.device, repair: Config | None = None) -> Draw:
         """Pictures of `splats.ply`, which is what users take away. `repair` names a prior for them."""
-        state = self.state(device, scene)  # In another scene, photos that trained might count as held out.
+        self.require_scene(scene)  # In another scene, photos that trained might count as held out.
         if repair:
+            state = self.state(device, views=False)
             return repaired(state.queries(scene.photos), repair, device)
         return plain(read_ply(self.ply, scene.frame).to(device))
 
@@ -159,13 +230,20 @@ class Run:
         draw = self.drawing(scene, device, repair)
         return evaluate(draw, scene.held_out_photos(), self.config().loss.ssim_padding, lpips)
 
-    def export(self, path: Path) -> None:
-        """Write the saved splats as a PLY. This needs no scene."""
-        state = self.state(torch.device("cpu"))
-        write_atomically(path, encode_ply(state.all_splats(), state.record.frame))
+    def free_path(self, path: Path, overwrite: bool) -> Path:
+        """`path`, if an export may be written there."""
+        if path.resolve() in (
+            own.resolve() for own in (self.ply, self.checkpoint, self.settings, self.metrics)
+        ):
+            raise UserError(f"{path} is the run's own file. Choose another name.")
+        if path.is_dir() and any(path.iterdir()):
+            raise UserError(f"{path} already exists, and nothing in it is replaced. Choose another name.")
+        if path.is_file() and not overwrite:
+            raise UserError(f"{path} already exists. Choose another name, or pass --overwrite.")
+        return path
 
     def _require(self) -> None:
-        if not self.exists():
+        if not self.has_checkpoint():
             raise UserError(
                 f"{self.folder} is not a run: it has no {self.checkpoint.name}. Give a folder that "
                 "`had-studio train` or the studio wrote, such as one under runs/."

@@ -7,9 +7,11 @@ the live splats, so there is no lock: everyone else gets copies.
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from queue import SimpleQueue
+from contextlib import suppress
+from dataclasses import replace
+from queue import Empty, SimpleQueue
 from threading import Condition, Thread
-from typing import Self, assert_never
+from typing import Any, Self
 
 import torch
 
@@ -18,7 +20,6 @@ from had_app.devices import resolve_device
 from had_app.presets import changed
 from had_app.published.catalogue import settle_models
 from had_app.raster.render import backend_name
-from had_app.scene.camera import Camera
 from had_app.scene.load import Scene
 from had_app.threads import torch_threads
 from had_app.training import messages as m
@@ -26,9 +27,12 @@ from had_app.training.drawing import plain
 from had_app.training.metrics import evaluate
 from had_app.training.run import Run
 from had_app.training.session import Session
+from had_app.training.steering import check, steer
 
 AUTOSAVE_SECONDS = 45.0
 _PROGRESS_SECONDS = 0.2
+_SETTLE_SECONDS = 0.5
+"""Commands come in bursts, as from a slider, so an idle trainer waits this long before it saves."""
 
 
 class Trainer:
@@ -38,16 +42,18 @@ class Trainer:
     """
 
     def __init__(self, scene: Scene, config: Config, run: Run, *, paused: bool = False) -> None:
-        self.scene, self.config, self.run = scene, settle_models(changed(config)), run
+        self.scene, self.run, config = scene, run, settle_models(changed(config))
         self.device = resolve_device(config.device)
-        saved = run.state_to_continue(self.device, scene, self.config) if run.exists() else None
-        self._session = Session(scene, self.config, self.device, saved)
-        self._lock = run.claim(scene.folder)
+        saved = run.state_to_continue(self.device, scene, config) if run.has_checkpoint() else None
+        self._session = Session(scene, config, self.device, saved)
+        self.outline = self._session.outline()
+        """The latest."""
+        self._lock = run.claim(scene.path)
         self._listeners: list[Callable[[m.Event], None]] = []
         self._commands: SimpleQueue[m.Command] = SimpleQueue()
         self._thread = Thread(target=self._work, name="had-trainer", daemon=True)
         self._pause_at: int | None = 0 if paused else None
-        self._finished = self._stopping = False
+        self._finished = self._stopping = self._steered = False
         self._error: Exception | None = None
         self._saved_at, self._unsaved = time.monotonic(), False
         self._progress: m.Progress | None = None
@@ -56,13 +62,8 @@ class Trainer:
         self._resting = self._ended = False
 
     @property
-    def round_steps(self) -> list[int]:
-        return self._session.round_steps
-
-    @property
-    def poses(self) -> list[Camera]:
-        """The novel poses, in the working frame."""
-        return list(self._session.state.poses)
+    def config(self) -> Config:
+        return self.outline.config
 
     @property
     def description(self) -> str:
@@ -79,21 +80,21 @@ class Trainer:
         self._listeners.append(listener)
 
     def send(self, command: m.Command) -> None:
-        """Queue a command, from any thread."""
-        if isinstance(command, m.MovePose) and not 0 <= command.pose < len(self.poses):
-            raise ValueError(f"There is no novel pose {command.pose}.")
+        """Queue a command, from any thread. One that is not valid raises at once."""
+        check(command, self.outline, self.scene)
         with self._rest:
             if not self._ended:
                 self._resting = False
                 self._commands.put(command)
             elif isinstance(command, m.TakeSnapshot):
                 self._obey(command)
+            elif isinstance(command, m.Probe):
+                command.reply.cancel()
 
     def snapshot(self) -> Future[m.Snapshot]:
         """A copy of the splats, taken after the step or pose that is under way."""
-        reply: Future[m.Snapshot] = Future()
-        self.send(m.TakeSnapshot(reply))
-        return reply
+        self.send(command := m.TakeSnapshot())
+        return command.reply
 
     def wait(self) -> m.Progress:
         """Block until the trainer has obeyed every command and is paused or finished; raise if it failed."""
@@ -153,9 +154,10 @@ class Trainer:
     def _introduce(self) -> None:
         for note in self.scene.notes:
             self._publish(m.Notice(note))
-        for pose in range(len(self._session.state.poses)):
-            self._announce(pose)
-        self._unsaved = not self.run.exists()
+        self._announce()
+        self._unsaved = not self.run.has_checkpoint()
+        if not (self._unsaved or self.scene.absent):
+            self.run.save_settings(self.config, self.scene.path)  # The scene may have moved.
         self._save_changes()
 
     def _turn(self) -> None:
@@ -165,13 +167,19 @@ class Trainer:
             self._obey(self._commands.get())
         elif self._error is not None:
             self._idle("failed")
-        elif not record.seeded:
+        elif not (record.seeded or self.scene.absent):
             self._report("matching photos")
             session.seed()
             self._unsaved = True
-        elif record.moved or (record.waiting and not self._paused):
+        elif (pose := session.next_pose(self._paused)) is not None:
             self._report("generating")
-            self._generate((record.moved or record.waiting)[0])
+            session.generate(pose)
+            self._unsaved = True
+            self._announce()
+        elif self._steered and (session.done or self._paused):
+            self._steered = False
+            with suppress(Empty):
+                self._obey(self._commands.get(timeout=_SETTLE_SECONDS))
         elif session.done and not self._finished:
             self._finish()
         elif session.done or self._paused:
@@ -179,8 +187,11 @@ class Trainer:
             self._idle("finished" if session.done else "paused")
         else:
             self._report("training")
-            session.take_step()
-            self._unsaved = True
+            self._unsaved, self._finished = True, False
+            if session.take_step():
+                self._announce()
+        while session.notes:
+            self._publish(m.Notice(session.notes.pop(0)))
         if self._error is None and time.monotonic() - self._saved_at > AUTOSAVE_SECONDS:
             self._save_changes()
 
@@ -191,46 +202,42 @@ class Trainer:
                 self._pause_at = 0
             case m.Resume(until):
                 self._pause_at, self._error = until, None
-            case m.SetThreshold(threshold):
-                session.set_threshold(threshold)
-                self._unsaved = True
-            case m.MovePose(pose, camera):
-                session.move_pose(pose, camera)
-                self._unsaved = True
-                self._announce(pose)
             case m.TakeSnapshot(reply):
-                try:
-                    snapshot = m.Snapshot(session.state.record.step, session.state.all_splats())
-                    if self.device.type == "cuda":  # Its reader uses another stream.
-                        torch.cuda.current_stream().synchronize()
-                    reply.set_result(snapshot)
-                except Exception as error:
-                    reply.set_exception(error)
+                _answer(reply, self._take_snapshot)
+            case m.Probe(camera, reply):
+                _answer(reply, lambda: session.probe(camera))
             case m.Stop():
                 self._stopping = True
             case _:
-                assert_never(command)
+                note = steer(session, command)
+                self._unsaved = self._steered = True
+                self._finished &= tuple(session.state.record.edits) == self.outline.edits
+                self._announce(command)
+                if note:
+                    self._publish(m.Notice(note))
 
-    def _generate(self, pose: int) -> None:
-        self._session.generate(pose)
-        self._unsaved = True
-        if pose not in self._session.state.views:
-            self._publish(m.Notice(f"Novel pose {pose + 1} faces no splats, so it is skipped."))
-        self._announce(pose)
+    def _take_snapshot(self) -> m.Snapshot:
+        state = self._session.state
+        snapshot = m.Snapshot(state.record.step, state.visible_splats(), tuple(state.record.edits))
+        if self.device.type == "cuda":  # Its reader uses another stream.
+            torch.cuda.current_stream().synchronize()
+        return snapshot
 
     def _finish(self) -> None:
         self._save_changes()
         state, evaluation = self._session.state, None
         if self.scene.held_out:
             photos, padding = self.scene.held_out_photos(), self.config.loss.ssim_padding
-            evaluation = evaluate(plain(state.all_splats()), photos, padding)
-        self.run.save_metrics(state, evaluation)
+            evaluation = evaluate(plain(state.visible_splats()), photos, padding)
+        if not self.scene.absent:
+            self.run.save_metrics(state, evaluation)
         self._finished = True
         self._publish(m.Finished(evaluation))
 
     def _save_changes(self) -> None:
         if self._unsaved:
-            self.run.save(self._session.state, self._session.config, self.scene.folder)
+            self._session.check_health()
+            self.run.save(self._session.state, self.config, self.scene.path)
         self._saved_at, self._unsaved = time.monotonic(), False
 
     def _idle(self, phase: m.Phase) -> None:
@@ -243,11 +250,9 @@ class Trainer:
                 self._rest.notify_all()
             self._obey(self._commands.get())
 
-    def _announce(self, pose: int) -> None:
-        state = self._session.state
-        self._publish(
-            m.PoseChanged(pose, state.poses[pose], state.views.get(pose), pose in state.record.moved)
-        )
+    def _announce(self, cause: m.Steering | None = None) -> None:
+        self.outline = replace(self._session.outline(), cause=cause)
+        self._publish(self.outline)
 
     def _report(self, phase: m.Phase, *, always: bool = False) -> None:
         now, session, record = time.monotonic(), self._session, self._session.state.record
@@ -261,8 +266,9 @@ class Trainer:
             step=record.step,
             steps=session.config.steps,
             splats=session.state.count,
-            loss=None if session.loss is None else session.loss.item(),
-            poses_waiting=len({*record.waiting, *record.moved}),
+            loss=session.loss,
+            poses_waiting=len({*record.waiting, *record.urgent}),
+            steps_per_second=session.steps_per_second,
             seconds_left=session.seconds_left(),
         )
         self._publish(self._progress)
@@ -270,3 +276,11 @@ class Trainer:
     def _publish(self, event: m.Event) -> None:
         for listener in self._listeners:
             listener(event)
+
+
+def _answer(reply: Future[Any], work: Callable[[], Any]) -> None:
+    """A failure is the asker's to handle, and does not hold training."""
+    try:
+        reply.set_result(work())
+    except Exception as error:
+        reply.set_exception(error)

@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from had_app.multiview.evidence import pixel_rays
+from had_app.multiview.warping import pixel_rays
 from had_app.scene.camera import Camera
 
 _SCENE_SCALE = 1.35

@@ -39,10 +39,10 @@ def check_address(host: str, port: int) -> None:
         ) from error
 
 
-def open_server(host: str, port: int) -> tuple[viser.ViserServer, str]:
-    """The server and its URL."""
+def open_server(host: str, port: int, *, secret: bool = False) -> tuple[viser.ViserServer, str]:
+    """The server and its URL. Beyond loopback it always has a secret."""
     # The page drops the query when it opens its socket, so the secret has to be part of the path.
-    prefix = "" if _is_loopback(host) else f"/{secrets.token_urlsafe(18)}"
+    prefix = "" if _is_loopback(host) and not secret else f"/{secrets.token_urlsafe(18)}"
     serve = websockets.asyncio.server.serve
 
     def guarded_serve(*args: Any, process_request: Handler, **options: Any) -> Any:
@@ -57,6 +57,11 @@ def open_server(host: str, port: int) -> tuple[viser.ViserServer, str]:
     server._websock_server.unregister_handler(_messages.ShareUrlRequest)
     name = {"": "localhost", "0.0.0.0": "localhost", "::": "localhost"}.get(host, host)
     return server, f"http://{f'[{name}]' if ':' in name else name}:{server.get_port()}{prefix}/"
+
+
+def close_server(server: viser.ViserServer) -> None:
+    with contextlib.redirect_stdout(io.StringIO()):
+        server.stop()
 
 
 def _is_loopback(host: str) -> bool:
