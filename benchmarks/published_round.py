@@ -39,7 +39,7 @@ def make_query(shift: float, references: tuple[Reference, ...], device: torch.de
     camera = Camera(rigid(np.eye(3), np.array([shift, 0, 0])), 800, 800, WIDTH / 2, HEIGHT / 2, WIDTH, HEIGHT)
     flat = torch.ones(HEIGHT, WIDTH, device=device)
     color = torch.rand(3, HEIGHT, WIDTH, device=device)
-    return Query(camera, color, flat, flat, references, color, flat.expand(4, -1, -1))
+    return Query(camera, color, flat, flat, references, flat.expand(4, -1, -1))
 
 
 def released(difix: Difix, lvsm: LvsmNetwork, query: Query) -> None:

@@ -1,125 +1,127 @@
-"""The studio as a tab meets it, measured at the socket: time to the first picture, and frames a second.
+"""The studio as a tab meets it: how soon it starts and answers, and what it costs training.
 
-Arguments go to `had-studio`. A software-rendered browser would share the cores, so none is used.
+Arguments go to `had-studio`.
 """
 
-import contextlib
-import io
 import math
-import os
-import re
-import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from importlib.metadata import version
-from typing import Any
+from statistics import median
 
-import msgspec
-import zstandard
-from PIL import Image
-from websockets.sync.client import connect
-from websockets.typing import Subprotocol
+import numpy as np
 
-COMMAND = [sys.executable, "-m", "had_app"]
-ORBIT_SECONDS = 20
+from benchmarks.tab import COMMAND, Studio, Tab, studio
+
+ORBIT_SECONDS, COST_SECONDS, TRIES = 6, 6, 7
+SHARP_SIDE = 1024
 
 
-class Tab:
-    def __init__(self, socket: Any) -> None:
-        self.frames, self.size, self.status, self._socket = 0, (0, 0), "", socket
-
-    def look(self, angle: float) -> None:
-        """From a circle around the working frame's origin, which lies within the scene."""
-        camera = {
-            "type": "ViewerCameraMessage",
-            "wxyz": (math.cos(angle / 2), 0.0, math.sin(angle / 2), 0.0),
-            "position": (-math.sin(angle), 0.0, -math.cos(angle)),
-            "look_at": (0.0, 0.0, 0.0),
-            "up_direction": (0.0, -1.0, 0.0),
-        }
-        lens = {"fov": 0.9, "near": 0.02, "far": 1000.0, "image_width": 1280, "image_height": 720}
-        self._socket.send(msgspec.msgpack.encode(camera | lens))
-
-    def listen(self, seconds: float) -> None:
-        deadline = time.perf_counter() + seconds
-        with contextlib.suppress(TimeoutError):
-            while (left := deadline - time.perf_counter()) > 0:
-                data = self._socket.recv(left)
-                payload = zstandard.decompress(data[16 : 16 + int.from_bytes(data[8:16], "little")])
-                messages = msgspec.msgpack.decode(payload)["messages"]
-                if pictures := [each["rgb_data"] for each in messages if each.get("rgb_data")]:
-                    self.frames, self.size = self.frames + 1, Image.open(io.BytesIO(pictures[-1])).size
-                if found := re.findall(rb"Step [\d,]+ of [^<]*", payload):
-                    self.status = found[-1].decode()
-
-
-@contextlib.contextmanager
-def studio(arguments: list[str], **environment: str) -> Iterator[Tab]:
-    """Start it, and print when the page, the first picture and the first step arrive."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [*COMMAND, *arguments, "--out", folder, "--port", "0", "--no-browser"]
-        started = time.perf_counter()
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, text=True, env=os.environ | environment
-        ) as process:
-            assert process.stdout is not None
-            url = next(line for line in process.stdout if line.startswith("Studio:")).split()[1]
-            times = {"page": time.perf_counter()}
-            protocols = [Subprotocol(f"viser-v{version('viser')}")]
-            try:
-                with connect(
-                    url.replace("http", "ws"), subprotocols=protocols, max_size=None, proxy=None
-                ) as socket:
-                    (tab := Tab(socket)).look(0)
-                    while len(times) < 3:
-                        tab.listen(0.02)
-                        if tab.frames:
-                            times.setdefault("first picture", time.perf_counter())
-                        if "loss" in tab.status:
-                            times.setdefault("training", time.perf_counter())
-                    print(
-                        ", ".join(f"{name} after {at - started:.1f} s" for name, at in times.items()),
-                        flush=True,
-                    )
-                    yield tab
-            finally:
-                process.send_signal(signal.SIGINT)
-                process.communicate()
-
-
-def orbit(tab: Tab) -> None:
-    """Move the camera 60 times a second, through training and the first round."""
-    frames, seconds = {"training": 0, "generating": 0}, {"training": 0.0, "generating": 0.0}
-    started = time.perf_counter()
-    while (now := time.perf_counter()) - started < ORBIT_SECONDS or not (
-        seconds["generating"] or "finished" in tab.status
+def report_start(running: Studio, tab: Tab) -> None:
+    times = {"page": time.perf_counter()}
+    for name, condition in (
+        ("first picture", lambda: tab.frames),
+        ("training", lambda: "loss" in tab.status),
     ):
-        before, phase = tab.frames, "generating" if "generating" in tab.status else "training"
-        tab.look(now)
+        tab.wait(condition)
+        times[name] = time.perf_counter()
+    print(", ".join(f"{name} after {at - running.started:.1f} s" for name, at in times.items()), flush=True)
+
+
+def report(what: str, seconds: list[float]) -> None:
+    print(f"{what}: {median(seconds):.2f} s, at worst {max(seconds):.2f} s", flush=True)
+
+
+def orbit(tab: Tab, seconds: float) -> float:
+    """Move the camera 60 times a second, and return the frames a second."""
+    started, before = time.perf_counter(), tab.frames
+    while (now := time.perf_counter() - started) < seconds:
+        tab.look(0.4 * math.sin(2 * time.perf_counter()))
         tab.listen(1 / 60)
-        frames[phase] += tab.frames - before
-        seconds[phase] += time.perf_counter() - now
-    for phase in (phase for phase in frames if seconds[phase]):
-        print(
-            f"Orbiting a 1280 x 720 view while {phase}: {frames[phase] / seconds[phase]:.1f} frames a second"
-        )
-    print("The last frame was {} x {}.".format(*tab.size))
+    return (tab.frames - before) / now
+
+
+def respond(tab: Tab, phase: str) -> None:
+    print(f"While {phase}: orbiting a 1280 x 720 view gives {orbit(tab, ORBIT_SECONDS):.0f} frames a second")
+    sharpening, masking = [], []
+    for attempt in range(TRIES):
+        orbit(tab, 0.3)
+        sharpening.append(tab.wait(lambda: tab.size[0] >= SHARP_SIDE))
+        if tab.shows('alt="Mask"'):
+            before = time.perf_counter()
+            tab.set("Threshold", 0.97 - 0.07 * (attempt % 2 or attempt == TRIES - 1) + 0.001 * attempt)
+            masking.append(tab.wait(lambda: tab.seen["Mask"] > before))  # noqa: B023
+    report("  a sharp frame after stopping", sharpening)
+    report("  a new mask after a threshold change", masking)
+
+
+def release_poses(tab: Tab) -> None:
+    seconds = []
+    for attempt in range(TRIES):
+        before = time.perf_counter()
+        tab.drag("/cameras/gizmo", np.full(3, 0.01 * (-1) ** attempt))
+        seconds.append(tab.wait(lambda: tab.seen["Candidate 1"] > before))  # noqa: B023
+        tab.listen(0.3)
+    report("New candidates after releasing a pose", seconds)
+
+
+def idle_cost(url: str) -> None:
+    """Steps a second with and without a tab, in turns, since the rate drifts as training goes on."""
+    rates: dict[bool, list[float]] = {True: [], False: []}
+
+    def mark(tab: Tab) -> tuple[int, float]:
+        for _ in range(2):  # The first status is from before the tab opened.
+            before = tab.step
+            tab.wait(lambda: tab.step != before)  # noqa: B023
+        return tab.step, time.perf_counter()
+
+    for is_open in (True, False, False, True, True, False):
+        with Tab(url) as tab:
+            tab.listen(2)
+            first = mark(tab)
+            if is_open:
+                tab.listen(2 * COST_SECONDS)
+                last = mark(tab)
+        if not is_open:
+            time.sleep(2 * COST_SECONDS)
+            with Tab(url) as tab:
+                last = mark(tab)
+        rates[is_open].append((last[0] - first[0]) / (last[1] - first[1]))
+    open_rate, closed_rate = median(rates[True]), median(rates[False])
+    print(f"An idle tab: {open_rate:.1f} steps a second, against {closed_rate:.1f} with none")
 
 
 def main(arguments: list[str]) -> None:
     started = time.perf_counter()
     subprocess.run([*COMMAND, "--help"], stdout=subprocess.DEVNULL, check=True)
     print(f"--help: {time.perf_counter() - started:.2f} s")
+    # The scene reaches its full size and has one round early, and then trains steadily for long enough.
+    arguments += [
+        "--steps",
+        "40000",
+        "--mcmc.start",
+        "0.002",
+        "--mcmc.full-by",
+        "0.01",
+        "--rounds.at",
+        "0.012",
+    ]
     with tempfile.TemporaryDirectory() as cache:
         print("While the kernels compile: ", end="")
-        with studio(arguments, NUMBA_CACHE_DIR=cache):
-            pass
+        with studio(arguments, NUMBA_CACHE_DIR=cache) as running, Tab(running.url) as tab:
+            report_start(running, tab)
         print("Afterwards: ", end="")
-        with studio(arguments, NUMBA_CACHE_DIR=cache) as tab:
-            orbit(tab)
+        with studio(arguments, NUMBA_CACHE_DIR=cache) as running:
+            with Tab(running.url) as tab:
+                report_start(running, tab)
+                tab.wait(lambda: tab.shows('alt="Mask"') and "training" in tab.status)
+                respond(tab, "training")
+                release_poses(tab)
+                tab.set("Run a round now")
+                respond(tab, "generating")
+                tab.wait(lambda: "training" in tab.status)
+            idle_cost(running.url)
 
 
 if __name__ == "__main__":

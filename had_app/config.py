@@ -114,6 +114,8 @@ class LossConfig:
     """Whether a step draws either a photo or a novel view, or sums the losses of one of each."""
     novel_share: Share = 0.5
     """Share of the draws that take a novel view. It is less where photos outnumber them."""
+    full_share_gap: Amount = 1.0
+    """It also shrinks where photos are nearer to their neighbours than this, in distance plus radians."""
     photo_weight: Amount = 1.0
     """Weight of a photo's loss."""
     novel_weight: Amount = 1.0
@@ -125,11 +127,11 @@ class RoundsConfig:
     """When and where views are generated."""
 
     poses: Annotated[int, Meta(ge=0, le=1000)]
-    """Number of novel poses."""
+    """Number of novel poses. Each round moves those that are not pinned."""
     at: tuple[Share, ...]
     """Shares of the run at which a round starts."""
     spread: Amount = 0.25
-    """How far poses stray from the path between two photos, relative to its length."""
+    """How far poses stray from the path between two photos in the middle round, relative to its length."""
     planner: Literal["between", "walk"] = "between"
     """walk is the authors' way: one pose per spare camera of the capture, nearing it each round."""
     stride: Amount = 0.5

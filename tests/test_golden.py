@@ -51,7 +51,7 @@ class Golden:
 def query_of(camera, render, photos):
     flat = torch.ones(render.shape[1:])
     color, references = from_bytes(render), tuple(Reference(photo, flat, photo.image) for photo in photos)
-    return Query(camera, color, flat, flat, references, color, flat.expand(4, -1, -1))
+    return Query(camera, color, flat, flat, references, flat.expand(4, -1, -1))
 
 
 def shapes(module, prefix=""):

@@ -13,19 +13,46 @@ from had_app.multiview.evidence import warp
 from had_app.multiview.query import Queries, Query, Reference
 from had_app.presets import changed
 from had_app.raster.render import render
-from had_app.scene.camera import pose_distance
+from had_app.scene.camera import pose_distance, pose_distances
 from had_app.scene.photos import Photo, to_bytes
 from had_app.training import messages as m
 from had_app.training.fit import Fit
 from had_app.training.generator import ViewGenerator
 from had_app.training.novel import NovelView, fuse
-from had_app.training.planner import plan_poses
+from had_app.training.planner import plan_poses, plan_round
 from had_app.training.trainer import Trainer
+
+
+def planned(cameras, count, spread, surfaces=((0, 0, 0),) * 3):
+    return plan_poses(cameras, count, spread, np.random.default_rng(0), np.array(surfaces, dtype=float))
+
+
+def test_poses_pass_the_ends_of_a_walk_and_cover_a_survey_grid():
+    walk = [looking_at((x, 0, 0), (9, 0, 0)) for x in (1.0, 1.2, 1.4, 1.6)]
+    places = np.array([pose.position[0] for pose in planned(walk, 80, 0.3)])
+    assert 0.85 < places.min() < 1 and 1.6 < places.max() < 1.75
+    grid = [looking_at((x, y, 1), (x + 1e-3, y, 0)) for x in (0, 0.3, 0.6) for y in (0, 0.3, 0.6)]
+    poses = planned(grid, 40, 0.25)
+    assert all(pose.forward[2] < -0.99 and abs(pose.position[2] - 1) < 0.01 for pose in poses)
+    assert all(min(np.linalg.norm(pose.position - photo.position) for pose in poses) < 0.2 for photo in grid)
+
+
+def test_poses_keep_out_of_surfaces():
+    cameras = [looking_at((0, y, 0), (1, y, 0)) for y in (-0.5, 0.5)]
+    wall = [(x, 0, z) for x in np.linspace(-1, 1, 21) for z in np.linspace(-1, 1, 21)]
+    assert min(abs(pose.position[1]) for pose in planned(cameras, 30, 0.1, wall)) > 0.2
+
+
+def test_each_round_has_new_poses_further_from_the_photos(demo):
+    config = quick_config(rounds={"poses": 60})
+    first, last = (list(plan_round(demo, config, index, {}).values()) for index in (0, 1))
+    near, far = (pose_distances(poses, demo.cameras).min(axis=1).mean() for poses in (first, last))
+    assert far > 1.2 * near
 
 
 def test_poses_follow_an_orbit_and_face_its_centre():
     cameras = [camera.posed(camera.rotation, camera.position / 3.16) for camera in orbit(4)]
-    poses = plan_poses(cameras, 12, spread=0.25, seed=0)
+    poses = planned(cameras, 12, 0.25)
     assert len(poses) == 12
     for pose in poses:
         assert np.linalg.norm(pose.position) == pytest.approx(1, abs=0.03)
@@ -36,7 +63,7 @@ def test_poses_follow_an_orbit_and_face_its_centre():
 def test_poses_stay_between_parallel_cameras_even_if_one_is_upside_down():
     cameras = [looking_at((0, y, 0), (1, y, 0)) for y in (0.0, 0.2, 0.4, 0.4)]
     cameras[1] = cameras[1].posed(cameras[1].rotation * (-1, -1, 1), cameras[1].position)
-    for pose in plan_poses(cameras, 10, spread=0, seed=0):
+    for pose in planned(cameras, 10, 0, [(1, 0, 0)] * 3):
         np.testing.assert_allclose(pose.forward, (1, 0, 0), atol=1e-9)
         assert 0 < pose.position[1] < 0.4 + 1e-9 and abs(pose.position[0]) + abs(pose.position[2]) < 1e-9
 
@@ -54,7 +81,7 @@ def test_a_photo_warped_through_true_depth_shows_the_novel_view():
 
     truth, seen = (torch.tensor(floor_seen(camera)).float().permute(2, 0, 1) for camera in (novel, source))
     query = Query(
-        novel, torch.zeros_like(truth), torch.ones(48, 64), depth(novel), (), truth, torch.zeros(4, 48, 64)
+        novel, torch.zeros_like(truth), torch.ones(48, 64), depth(novel), (), torch.zeros(4, 48, 64)
     )
     warped = warp(query, Reference(Photo("a", source, to_bytes(seen)), depth(source), seen - 0.1))
     covered = warped[6] > 0
@@ -94,7 +121,7 @@ def test_blending_averages_ties_and_leaves_out_a_clear_loser():
 )
 def test_candidates_come_from_the_nearest_training_photos(demo, device, settings, count):
     config = quick_config(**settings)
-    camera = plan_poses([photo.camera for photo in demo.photos], 1, spread=0.1, seed=0)[0]
+    camera = planned(demo.cameras, 1, 0.1)[0]
     generator = ViewGenerator(config, device)
     view = generator.generate(Fit.start(demo, config, device).queries(), 0, camera)
     nearest = sorted(demo.photos, key=lambda photo: pose_distance(photo.camera, camera))
@@ -113,6 +140,8 @@ def test_a_painted_square_stains_the_splats_only_when_unmasked(demo, run, device
     # The paper's balance, and colours that can change fully within so short a run.
     config = changed(config, loss={"pairing": "sum", "novel_weight": 2.0}, rates={"sh_dc": 0.03})
     with Trainer(demo, config, run, paused=True) as trainer:
+        for number in trainer.outline.poses:
+            trainer.send(m.ChangePose(number, pinned=True))
         trainer.send(m.Resume(until=200))
         trainer.wait()
         if threshold is not None:

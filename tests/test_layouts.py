@@ -192,6 +192,12 @@ def test_a_model_folder_or_a_transforms_file_can_be_given(tmp_path):
         load_scene(tmp_path, max_side=64)
 
 
+def test_an_incomplete_model_is_not_taken_for_plain_photos(tmp_path):
+    (write_colmap(tmp_path) / "sparse/0/cameras.bin").unlink()
+    with pytest.raises(UserError, match="damaged or incomplete"):
+        load_scene(tmp_path, max_side=64)
+
+
 def stain(folder, how):
     """A magenta block in photo 2, which a mask or transparency hides."""
     pixels = np.array(Image.open(path := folder / "images/2.png").convert("RGBA"))

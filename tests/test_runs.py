@@ -27,7 +27,7 @@ QUICK = {"steps": 20, "max_side": 64, "max_splats": 400, "prior": "none"}
 
 
 def test_kills_at_random_moments():
-    script = Path(__file__).parents[1] / "scripts/stress/kills.py"
+    script = Path(__file__).parents[1] / "benchmarks/kills.py"
     assert "identical" in subprocess.check_output(
         [sys.executable, script, "--kills", "3"], text=True, timeout=300
     )

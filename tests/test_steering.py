@@ -166,17 +166,20 @@ def test_floaters_are_found_and_the_surface_is_not():
 
 
 def test_provenance_follows_the_pixels_that_are_kept():
-    splats, photos = floor_splats(), floor_photos()[:1]
+    splats, photos = floor_splats(), floor_photos()[:1] * 2
     elsewhere = photos[0].camera.posed(
         photos[0].camera.rotation, photos[0].camera.position + np.array([0, 1.6, 0])
     )
     seen, generated = (
         torch.tensor(camera.project(splats.means.numpy())[2]) for camera in (photos[0].camera, elsewhere)
     )
-    view, loss = Target(elsewhere, photos[0].pixels, torch.ones(48, 64)), quick_config().loss
+    view, loss = (
+        Target(elsewhere, photos[0].pixels, torch.ones(48, 64)),
+        quick_config(loss={"full_share_gap": 0}).loss,
+    )
     shares = generated_shares(splats, photos, [view], loss)
     assert shares[generated & ~seen].median() == 1 and shares[seen & ~generated].median() == 0
-    assert 0.3 < shares[seen & generated].median() < 0.7
+    assert 0.2 < shares[seen & generated].median() < 0.5
     masked = Target(elsewhere, view.pixels, 0 * view.keep)
     assert generated_shares(splats, photos, [masked], loss).nan_to_num().max() == 0
 

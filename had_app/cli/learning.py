@@ -23,11 +23,7 @@ class _Usual(NamedTuple):
     rate: float
 
 
-_USUAL = {
-    "prior": _Usual(5000, 8, 1.5e-3),
-    "builtin": _Usual(3000, 4, 1.5e-3),
-    "lvsm": _Usual(10_000, 2, 1e-4),
-}
+_USUAL = {"prior": _Usual(3600, 6, 2e-3), "builtin": _Usual(1800, 3, 2e-3), "lvsm": _Usual(10_000, 2, 1e-4)}
 
 
 @dataclass(frozen=True)
@@ -39,11 +35,11 @@ class TrainPrior:
     out: Path
     """The safetensors file to write."""
     steps: int | None = None
-    """By default 5,000 for the prior, 3,000 for the built-in scorer and 10,000 for lvsm."""
+    """By default 3,600 for the prior, 1,800 for the built-in scorer and 10,000 for lvsm."""
     batch: int | None = None
-    """Pairs in a step, on each process. By default 8, 4 and 2."""
+    """Pairs in a step, on each process. By default 6, 3 and 2."""
     rate: float | None = None
-    """Highest learning rate. By default 1.5e-3, and 1e-4 for lvsm."""
+    """Highest learning rate. By default 2e-3, and 1e-4 for lvsm."""
     crop: int = 96
     """Side of the crops that the built-in models train on."""
     seed: int = 0
@@ -76,7 +72,7 @@ def train_prior(program: str, arguments: list[str]) -> None:
     from had_app.learning.objectives import prior_loss
     from had_app.priors.builtin import PriorNetwork
 
-    batches, network = Batches(options.pairs, device), PriorNetwork().to(device)
+    batches, network = Batches(options.pairs, device, match_exposure=True), PriorNetwork().to(device)
     _train(
         options, usual, network, lambda r: prior_loss(network, batches.draw(r, usual.batch, options.crop), r)
     )

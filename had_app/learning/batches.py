@@ -15,16 +15,17 @@ from had_app.scene.photos import from_bytes
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    evidence: Float[Tensor, "b 42 side side"]
+    evidence: Float[Tensor, "b 39 side side"]
     truth: Float[Tensor, "b 3 side side"]
 
 
 class Batches:
-    """Holds every pair's evidence in half precision: 90 bytes a pixel."""
+    """Holds every pair's evidence in half precision: 84 bytes a pixel."""
 
-    def __init__(self, folder: Path, device: torch.device) -> None:
+    def __init__(self, folder: Path, device: torch.device, *, match_exposure: bool = False) -> None:
+        truth_of = _matched_truth if match_exposure else lambda pair: from_bytes(pair.truth)
         self._stacks = [
-            torch.cat([gather_context(pair.query), 2 * _matched_truth(pair) - 1]).half()
+            torch.cat([gather_context(pair.query), 2 * truth_of(pair) - 1]).half()
             for pair in (read_pair(path, index, device) for path, index in list_pairs(folder))
         ]
         self._shortest_side = min(min(stack.shape[1:]) for stack in self._stacks)
@@ -33,7 +34,7 @@ class Batches:
         crops = torch.stack([self._crop(random, min(side, self._shortest_side)) for _ in range(size)])
         return Batch(crops[:, :-3], (crops[:, -3:] + 1) / 2)
 
-    def _crop(self, random: np.random.Generator, side: int) -> Float[Tensor, "45 side side"]:
+    def _crop(self, random: np.random.Generator, side: int) -> Float[Tensor, "42 side side"]:
         stack = self._stacks[random.integers(len(self._stacks))]
         top, left = (random.integers(extent - side + 1) for extent in stack.shape[1:])
         crop = stack[:, top : top + side, left : left + side].float()
@@ -50,7 +51,7 @@ class Batches:
 
 
 def _matched_truth(pair: Pair) -> Float[Tensor, "3 h w"]:
-    """The photo at the render's exposure. No network can predict the difference."""
+    """The photo at the render's exposure. A prior cannot know the difference, but a scorer must count it."""
     truth, color = from_bytes(pair.truth), pair.query.color
     gains = ((color + 0.02) / (truth + 0.02)).flatten(1).median(dim=1).values
     return (truth * gains[:, None, None]).clamp_max(1)

@@ -39,7 +39,7 @@ def write_pairs(path: Path, pairs: Sequence[Pair]) -> None:
     for index, pair in enumerate(pairs):
         query = pair.query
         arrays[f"pair.{index}.camera"] = query.camera.to_array()
-        layers = to_bytes(torch.cat([query.color, query.alpha[None], query.cautious, query.doubts]))
+        layers = to_bytes(torch.cat([query.color, query.alpha[None], query.doubts]))
         arrays[f"pair.{index}.layers"] = torch.cat([layers, pair.truth]).cpu()
         if pair.candidates is not None:
             arrays[f"pair.{index}.candidates"] = pair.candidates.cpu()
@@ -83,14 +83,13 @@ def read_pair(path: Path, index: int, device: torch.device) -> Pair:
             return Reference(photo, tensor(f"reference.{number}.depth").float(), color)
 
         name = f"pair.{index}"
-        color, alpha, cautious, doubts, truth = tensor(f"{name}.layers").split([3, 1, 3, 4, 3])
+        color, alpha, doubts, truth = tensor(f"{name}.layers").split([3, 1, 4, 3])
         query = Query(
             camera=Camera.from_array(file[f"{name}.camera"]),
             color=from_bytes(color),
             alpha=from_bytes(alpha[0]),
             depth=tensor(f"{name}.depth").float(),
             references=tuple(map(reference, file[f"{name}.references"])),
-            cautious=from_bytes(cautious),
             doubts=from_bytes(doubts),
         )
         return Pair(query, truth, tensor(f"{name}.candidates") if f"{name}.candidates" in file else None)

@@ -15,7 +15,7 @@ from had_app.multiview.query import CONTEXT, Query, Reference
 from had_app.multiview.warping import look_up
 from had_app.pyramid import filled
 
-RENDER_CHANNELS, RENDER_PICTURES = 15, 3
+RENDER_CHANNELS, RENDER_PICTURES = 12, 2
 WARP_CHANNELS, WARP_PICTURES = 9, 2
 """Each group of channels starts with this many pictures."""
 
@@ -23,7 +23,7 @@ _known: WeakKeyDictionary[Query, dict[Reference | None, Tensor]] = WeakKeyDictio
 """The prior and the scorer ask for the same channels."""
 
 
-def gather(query: Query, references: Sequence[Reference]) -> Float[Tensor, "15+9*references h w"]:
+def gather(query: Query, references: Sequence[Reference]) -> Float[Tensor, "12+9*references h w"]:
     """The render's channels, then each reference's."""
     known = _known.setdefault(query, {})
     for key in (None, *references):
@@ -32,25 +32,25 @@ def gather(query: Query, references: Sequence[Reference]) -> Float[Tensor, "15+9
     return torch.cat([known[key] for key in (None, *references)])
 
 
-def gather_context(query: Query) -> Float[Tensor, "42 h w"]:
+def gather_context(query: Query) -> Float[Tensor, "39 h w"]:
     """With the three nearest photos. If there are only two, the farther is repeated."""
     return gather(query, (query.references + query.references[-1:] * CONTEXT)[:CONTEXT])
 
 
 def groups(
-    evidence: Float[Tensor, "b 15+9*k h w"],
-) -> tuple[Float[Tensor, "b 15 h w"], Float[Tensor, "b k 9 h w"]]:
+    evidence: Float[Tensor, "b 12+9*k h w"],
+) -> tuple[Float[Tensor, "b 12 h w"], Float[Tensor, "b k 9 h w"]]:
     return evidence[:, :RENDER_CHANNELS], evidence[:, RENDER_CHANNELS:].unflatten(1, (-1, WARP_CHANNELS))
 
 
-def _describe_render(query: Query) -> Float[Tensor, "15 h w"]:
-    """The render, the cautious one, and what the photos vouch for spread over the rest. Then alpha, the
-    doubts, and how sharply the depth changes."""
+def _describe_render(query: Query) -> Float[Tensor, "12 h w"]:
+    """The render, and what the photos vouch for spread over the rest. Then alpha, the doubts,
+    and how sharply the depth changes."""
     trust = ((1 - query.doubts[3]) * 2).clamp_max(1) * ((1 - query.doubts[0]) * 2).clamp_max(1)
     spread = filled(query.color * trust, trust, 0.5)
     log_depth = pad(query.depth.clamp_min(1e-4).log()[None], (1, 1, 1, 1), mode="replicate")[0]
     steps = (log_depth[2:, 1:-1] - log_depth[:-2, 1:-1]).hypot(log_depth[1:-1, 2:] - log_depth[1:-1, :-2])
-    layers = [query.color, query.cautious, spread, query.alpha[None], query.doubts, (20 * steps).tanh()[None]]
+    layers = [query.color, spread, query.alpha[None], query.doubts, (20 * steps).tanh()[None]]
     return torch.cat(layers).mul_(2).sub_(1)
 
 

@@ -1,7 +1,7 @@
 """What priors and scorers are given: a novel view's render, and the photos nearest to it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from jaxtyping import Float
@@ -41,8 +41,6 @@ class Query:
     """Camera z. Holes are filled from their surroundings."""
     references: tuple[Reference, ...]
     """Training photos, nearest first. Their sizes may differ from the render's."""
-    cautious: Float[Tensor, "3 h w"]
-    """The render without the splats that loom larger here than in the photos, as floaters do."""
     doubts: Float[Tensor, "4 h w"]
     """Reasons to distrust the render, in 0..1: its splats loom larger here than in the photos, few photos
     show them, they are spread out in depth, and few photos see the point at the render's depth."""
@@ -59,12 +57,10 @@ class Queries:
 
     def at(self, camera: Camera, references: int = CONTEXT) -> Query:
         nearest = nearest_first(camera, [photo.camera for photo in self._photos])
-        color, alpha, depth = self._layers(self._splats, camera)
+        color, alpha, depth = self._layers(camera)
         shares = torch.stack([self._contribution(index) for index in nearest[:_WITNESSES]])
         here, there = contributions(self._splats, _coarse(camera)), shares.sum(dim=0)
         looming = here / (here + there + 1e-12)
-        opacities = self._splats.opacity_logits.sigmoid() * (2 - 2 * looming).clamp_max(1).square()
-        cautious = self._layers(replace(self._splats, opacity_logits=opacities.logit(1e-6)), camera)[0]
 
         ahead = (self._splats.means - here.new_tensor(camera.position)) @ here.new_tensor(camera.forward)
         lonely = (shares.amax(dim=0) + 1e-12) / (there + 1e-12)
@@ -76,14 +72,14 @@ class Queries:
         unseen = self._unseen(camera, depth, nearest[:_WITNESSES])
         doubts = torch.cat([drawn.color[:2] + 1 - alpha, torch.stack([haze, unseen])]).clamp(0, 1)
         chosen = tuple(map(self._reference, nearest[: max(references, CONTEXT)]))
-        return Query(camera, color, alpha, depth, chosen, cautious, doubts)
+        return Query(camera, color, alpha, depth, chosen, doubts)
 
     def named(self, names: Sequence[str]) -> list[Reference]:
         indices = {photo.name: index for index, photo in enumerate(self._photos)}
         return [self._reference(indices[name]) for name in names if name in indices]
 
-    def _layers(self, splats: Splats, camera: Camera) -> tuple[Tensor, Tensor, Tensor]:
-        picture = render(splats, camera, background=backdrop_pixels(self._backdrop, camera))
+    def _layers(self, camera: Camera) -> tuple[Tensor, Tensor, Tensor]:
+        picture = render(self._splats, camera, background=backdrop_pixels(self._backdrop, camera))
         return picture.color.clamp(0, 1), picture.alpha, filled(picture.depth_sum[None], picture.alpha, 1)[0]
 
     def _unseen(self, camera: Camera, depth: Float[Tensor, "h w"], photos: list[int]) -> Float[Tensor, "h w"]:
@@ -96,7 +92,7 @@ class Queries:
 
     def _reference(self, index: int) -> Reference:
         if index not in self._references:
-            color, _, depth = self._layers(self._splats, self._photos[index].camera)
+            color, _, depth = self._layers(self._photos[index].camera)
             self._references[index] = Reference(self._photos[index], depth, color)
         return self._references[index]
 

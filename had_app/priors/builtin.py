@@ -16,12 +16,12 @@ from had_app.resources import WEIGHTS
 
 _WIDTHS = (24, 32, 48, 64)
 _LEVELS = len(_WIDTHS) + 1
-_HINTS = 5
+_HINTS = 4
 
 
 class PriorNetwork(Network):
-    """It predicts the render's noise one scale at a time, as a colour plus shares of five hints: the render
-    itself, and how it differs from each of the four other pictures. That is far quicker to learn."""
+    """It predicts the render's noise one scale at a time, as a colour plus shares of four hints: the render
+    itself, and how it differs from each of the three other pictures. That is far quicker to learn."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,17 +30,17 @@ class PriorNetwork(Network):
         self.heads = nn.ModuleList(head(width, _HINTS + 3) for width in _WIDTHS)
 
     def forward(
-        self, render: Float[Tensor, "b 15 h w"], warp: Float[Tensor, "b 9 h w"]
+        self, render: Float[Tensor, "b 12 h w"], warp: Float[Tensor, "b 9 h w"]
     ) -> Float[Tensor, "b 3 h w"]:
         sample = render[:, :3]
-        gaps = torch.cat([render[:, 3:9], warp[:, :6]], dim=1) - sample.repeat(1, _HINTS - 1, 1, 1)
+        gaps = torch.cat([render[:, 3:6], warp[:, :6]], dim=1) - sample.repeat(1, _HINTS - 1, 1, 1)
         hints = torch.cat([sample, gaps], dim=1)
         bands = [band.unflatten(1, (_HINTS, 3)) for band in pyramid.split(hints, _LEVELS)]
         detail = bands[0].mean(dim=2)
-        own, photo = detail[:, :1], detail[:, :1] + detail[:, 3:4]
+        own, photo = detail[:, :1], detail[:, :1] + detail[:, 2:3]
         alignment = 2 * own * photo / (own * own + photo * photo + 1e-3)
         sizes = torch.cat([detail.abs(), hints.unflatten(1, (_HINTS, 3)).abs().mean(dim=2)], dim=1)
-        described = [sample, 4 * gaps[:, :6], render[:, 9:], 4 * gaps[:, 6:], warp[:, 6:]]
+        described = [sample, 4 * gaps, render[:, 6:], warp[:, 6:]]
         features = self.unet(torch.cat([*described, (sizes + 0.01).log() / 2 + 1.5, alignment], dim=1))
 
         noise = [(pyramid.doubled(self.finest(features[0]), sample)[:, :, None] * bands[0]).sum(dim=1)]

@@ -115,6 +115,11 @@ def pose_distance(a: Camera, b: Camera) -> float:
     return pose_distances([a], [b]).item()
 
 
+def usual_gap(cameras: Sequence[Camera]) -> float:
+    """The mean pose distance from a camera to its two nearest neighbours."""
+    return float(np.sort(pose_distances(cameras[:: len(cameras) // 100 + 1], cameras))[:, 1:3].mean())
+
+
 def turned_towards(a: Camera, b: Camera, share: float) -> Float[np.ndarray, "3 3"]:
     """The orientation `share` of the shortest way from a's to b's."""
     start = Rotation.from_matrix(a.rotation)

@@ -23,6 +23,8 @@ _MODEL_PARENTS = (
     "distorted/sparse",
     ".",
 )
+_SIGNS = ("cameras.bin", "cameras.txt", "images.bin", "points3D.bin", "points3D.txt")
+"""Any one of these marks a model, so that an incomplete one is reported and not taken for plain photos."""
 _DAMAGED = (
     "The COLMAP model in {} is damaged or incomplete ({}). It needs whole cameras, images and points3D "
     "files: copy or export them again."
@@ -33,7 +35,7 @@ def find_models(folder: Path) -> list[Path]:
     """The model folders of a scene. COLMAP writes several when the photos do not all connect."""
     for parent in _MODEL_PARENTS:
         places = [folder / parent, *sorted((folder / parent).glob("[0-9]*"))]
-        found = [p for p in places if (p / "cameras.bin").is_file() or (p / "cameras.txt").is_file()]
+        found = [p for p in places if any((p / name).is_file() for name in _SIGNS)]
         if found:
             return found
     return []

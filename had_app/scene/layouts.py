@@ -1,5 +1,6 @@
 """Recognising what a path holds."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -60,16 +61,22 @@ def recognise(path: Path) -> Path | Unposed:
 
 def read_posed(path: Path, photo_folder: str) -> Capture:
     if path.is_file():
-        folder = path.parent
         capture = read_llff(path, photo_folder) if path.suffix.lower() == ".npy" else read_transforms([path])
-    else:
-        folder, models, transforms = path, find_models(path), find_transforms(path)
-        # COLMAP comes first, because it records what each photo sees, unless it cannot find the photos.
-        found = read_colmap(folder, models, photo_folder) if models else None
-        if transforms and not (found and any(is_file(shot.path) for shot in found.shots)):
-            found = read_transforms(transforms)
-        capture = found or read_llff(folder / LLFF_FILE, photo_folder)
-    return completed(capture, folder)
+        return completed(capture, path.parent)
+    # Of several formats, the first that finds its photos. COLMAP leads: it records who sees what.
+    for capture in _captures(path, photo_folder):
+        if any(is_file(shot.path) for shot in capture.shots):
+            break
+    return completed(capture, path)
+
+
+def _captures(folder: Path, photo_folder: str) -> Iterator[Capture]:
+    if models := find_models(folder):
+        yield read_colmap(folder, models, photo_folder)
+    if transforms := find_transforms(folder):
+        yield read_transforms(transforms)
+    if is_file(folder / LLFF_FILE):
+        yield read_llff(folder / LLFF_FILE, photo_folder)
 
 
 def completed(capture: Capture, folder: Path) -> Capture:

@@ -1,7 +1,9 @@
 """Structure from motion, set for few and widely spaced photos. This uses pycolmap, so call it isolated."""
 
+import itertools
 import math
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ _FEW = 24
 """Up to this many photos get the slow features that survive a large change of viewpoint."""
 _ALL_PAIRS = 30
 _SIDE, _SMALLEST_SIDE = 1024, 800
+_WELL_CONFIRMED = 30
 _FOCAL = 0.9
 """The first guess without EXIF, as a share of the longer side."""
 
@@ -46,10 +49,23 @@ def solve(photos: dict[str, Path], source: Path, out: Path, threads: int) -> lis
     for image in model.images.values():
         image.name = copies.pop(image.name)
     model.write_binary(out)
-    unplaced = (
-        f"These photos share too little with the others, and are left out: {', '.join(copies.values())}."
-    )
-    return [*notes, unplaced] if copies else notes
+    if copies:
+        notes.append(
+            f"These photos share too little with the others, and are left out: {', '.join(copies.values())}."
+        )
+    if weak := _weakly_placed(model):
+        notes.append(
+            f"These photos' poses rest on few features, and may be wrong: {', '.join(weak)}. Add photos near "
+            "them."
+        )
+    return notes
+
+
+def _weakly_placed(model: Any) -> list[str]:
+    """Two photos can agree on a wrong pose, as on a repeating pattern. Only a third can contradict them."""
+    tracks = (point.track.elements for point in model.points3D.values())
+    confirmed = Counter(sighting.image_id for track in tracks if len(track) > 2 for sighting in track)
+    return sorted(image.name for key, image in model.images.items() if confirmed[key] < _WELL_CONFIRMED)
 
 
 def _prepare(
@@ -149,7 +165,7 @@ def _place(work: Path, count: int, threads: int) -> Any:
     for first_pair, later in ((100, 30), (40, 15)):
         if best and (best.num_reg_images() == count or count > _ALL_PAIRS):
             break
-        placed = iter(range(3, 10**9))
+        placed = itertools.count(3)
         options = {
             "num_threads": threads,
             "random_seed": 0,

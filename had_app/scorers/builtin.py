@@ -15,7 +15,7 @@ from had_app.multiview.unet import Network, UNet, head
 from had_app.resources import WEIGHTS
 
 _WIDTHS = (24, 32, 48)
-_DESCRIBED, _SHARED = 11 + 5 * CONTEXT, 13
+_DESCRIBED, _SHARED = 10 + 5 * CONTEXT, 13
 _PICTURES = 2 + CONTEXT
 
 
@@ -30,7 +30,7 @@ class ScorerNetwork(Network):
         self.shares = head(_WIDTHS[0], 2 * _PICTURES + 3)
 
     def forward(
-        self, evidence: Float[Tensor, "b 42 h w"], candidates: Float[Tensor, "b k 3 h w"]
+        self, evidence: Float[Tensor, "b 39 h w"], candidates: Float[Tensor, "b k 3 h w"]
     ) -> Float[Tensor, "b k h w"]:
         render, warps = groups(evidence)
         color, photos = render[:, None, :3], warps[:, :, :3]
@@ -38,9 +38,9 @@ class ScorerNetwork(Network):
         consensus = (seen * photos).sum(dim=1, keepdim=True) / seen.sum(dim=1, keepdim=True)
         discord = (seen * _distance(photos, consensus)[:, :, None]).sum(dim=1) / seen.sum(dim=1)
         texture = _detail(render[:, :3].mean(dim=1, keepdim=True)).abs()
-        others = torch.cat([render[:, 3:9].unflatten(1, (2, 3)), photos, warps[:, :, 3:6]], dim=1)
+        others = torch.cat([render[:, None, 3:6], photos, warps[:, :, 3:6]], dim=1)
         sizes = torch.cat([_distance(others, color), discord, texture], dim=1)
-        described = [color.mean(dim=2), render[:, 9:], warps[:, :, 6:].flatten(1, 2), _logarithmic(sizes)]
+        described = [color.mean(dim=2), render[:, 6:], warps[:, :, 6:].flatten(1, 2), _logarithmic(sizes)]
         shared = self.digest(torch.cat(described, dim=1))
         pictures = torch.cat([color, consensus, photos], dim=1)
 

@@ -97,6 +97,7 @@ class Baseline:
             and isinstance(other, m.Finished)
             and own.evaluation
             and other.evaluation
+            and not own.edited
         ):
             gain = own.evaluation.mean.psnr - other.evaluation.mean.psnr
             html += pictures.paragraph(

@@ -26,7 +26,7 @@ from had_app.training.paths import plan_path
 from had_app.training.poses import novel_targets
 from had_app.training.video import write_frames
 
-_FORMATS: dict[str, Format] = {
+FORMATS: dict[str, Format] = {
     "PLY": "ply",
     "Compressed PLY": "compressed-ply",
     "SPZ": "spz",
@@ -52,7 +52,7 @@ class Downloads:
     def add_choices(self) -> None:
         board = self._board
         self._format = choice = board.gui.add_dropdown(
-            "Format", list(_FORMATS), hint="What the Download button gives."
+            "Format", list(FORMATS), hint="What the Download button gives."
         )
         choice.on_update(board.callback(lambda _: setattr(self._button, "label", f"Download {choice.value}")))
         board.bind(
@@ -72,7 +72,7 @@ class Downloads:
 
     def _download(self, client: viser.ClientHandle) -> None:
         board, outline, upright = self._board, self._board.outline, self._upright
-        format, reply = _FORMATS[self._format.value if self._format else "PLY"], board.trainer.snapshot()
+        format, reply = FORMATS[self._format.value if self._format else "PLY"], board.trainer.snapshot()
 
         def work() -> None:
             snapshot = reply.result()
@@ -101,12 +101,10 @@ class VideoPanel:
         self._board, gui = board, board.gui
         actions = {
             "Add": self._add,
-            "Remove last": lambda _: self._set(board.outline.keyframes[:-1]),
+            "Back": lambda _: self._set(board.outline.keyframes[:-1]),
             "Clear": lambda _: self._set(()),
         }
-        board.buttons(
-            "Keyframes", "Add your present viewpoint (key K). They are saved with the run.", actions
-        )
+        board.buttons("Keyframes", "Add your viewpoint (key K), remove the last, or remove all.", actions)
         board.hotkey("Add a keyframe", "K", self._add)
         self._count = gui.add_html("")
         self._path = gui.add_dropdown(
@@ -176,6 +174,8 @@ class VideoPanel:
 
         def frames(snapshot: m.Snapshot) -> Iterator[Tensor]:
             for index, camera in enumerate(cameras):
+                if board.inbox.stopping:
+                    raise UserError("The studio is closing.")
                 self._bar.value = 100 * index // len(cameras)  # type: ignore[misc]
                 yield plain(snapshot.splats)(camera)
 

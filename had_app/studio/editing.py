@@ -51,12 +51,12 @@ class EditPanel:
         hint = "See them first in the Provenance mode."
         board.button("Remove generated splats", hint, lambda _: board.send(e.RemoveGenerated(share.value)))
         actions = {
-            "As the photos": self._upright_by_photos,
-            "Floor ahead": self._upright_by_floor,
-            "As my view": self._upright_by_view,
+            "Photos": self._upright_by_photos,
+            "Floor": self._upright_by_floor,
+            "Screen": self._upright_by_view,
         }
         hint = "Level the view and the exports: by the photos, by the surface in mid-view, or by your screen."
-        board.buttons("Set upright", hint, actions)
+        board.buttons("Upright by", hint, actions)
         actions = {"Undo": lambda _: board.send(m.Undo()), "Redo": lambda _: board.send(m.Redo())}
         board.buttons(
             "Edits", "Keys: Ctrl-Z and Ctrl-Shift-Z. Edits only hide splats, so nothing is lost.", actions
@@ -89,7 +89,9 @@ class EditPanel:
     def _upright_by_floor(self, client: viser.ClientHandle) -> None:
         if (snapshot := self._viewport.snapshot) is None:
             raise UserError("There is nothing to see yet.")
-        self._board.send(e.SetUpright(tuple(e.surface_normal(snapshot.splats, camera_of(client)).tolist())))
+        self._board.send(
+            e.SetUpright(tuple(e.surface_normal(snapshot.without_backdrop, camera_of(client)).tolist()))
+        )
 
     def _redraw(self) -> None:
         board, edits, selecting = (

@@ -38,9 +38,10 @@ def stands_at(viewer: Camera, camera: Camera) -> bool:
 
 
 def move_to(client: viser.ClientHandle, camera: Camera, up: Float[np.ndarray, "3"] | None = None) -> None:
-    """Look through the camera, with all of its picture in view. With `up`, the view is levelled."""
+    """Look through the camera, with all of its picture in view, or else levelled by `up`."""
     tab, view = camera_of(client), client.camera
-    half = max(camera.height / camera.fy, camera.width / camera.fx * tab.height / tab.width) / 2
+    widthwise = camera.width / camera.fx * tab.height / tab.width if up is None else 0
+    half = max(camera.height / camera.fy, widthwise) / 2
     with client.atomic():
         view.up_direction = -camera.rotation[:, 1] if up is None else level_up(camera, up)
         view.position = camera.position

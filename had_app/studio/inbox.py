@@ -24,7 +24,9 @@ class Inbox:
         self.slow_redraws: list[Callable[[], None]] = []
         """Likewise, but only now and then, and not while the user is dragging something."""
         self.touched_at = 0.0
+        self.stopping = False
         self._server = server
+        self._jobs: list[Thread] = []
         self._queue: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._thread = Thread(target=self._work, name="had-studio", daemon=True)
 
@@ -34,6 +36,9 @@ class Inbox:
     def stop(self) -> None:
         self._queue.put(None)
         self._thread.join()
+        self.stopping = True
+        for job in self._jobs:
+            job.join()
 
     def post(self, work: Callable[..., None], *args: Any) -> None:
         self._queue.put(partial(work, *args))
@@ -45,7 +50,11 @@ class Inbox:
             with torch_threads(1), telling(self._server, failure):
                 work()
 
-        Thread(target=run, name="had-studio-job", daemon=True).start()
+        self._jobs = [
+            *filter(Thread.is_alive, self._jobs),
+            Thread(target=run, name="had-studio-job", daemon=True),
+        ]
+        self._jobs[-1].start()
 
     def _work(self) -> None:
         slow_at = 0.0

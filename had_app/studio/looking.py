@@ -155,7 +155,7 @@ class LookPanel:
             verdict += f": its score is {fused.scores[row, column]:.3f}, and the limit {limit:.2f}"
         forced = bool(kept) != bool(view.keep(pose.threshold_in(config), config.mask)[row, column] > 0.5)
         html, cells = pictures.paragraph(f"{verdict}{', but you forced it' if forced else ''}."), []
-        depth = render(snapshot.splats, view.camera).depth[row, column].item() if snapshot else 0
+        depth = render(snapshot.without_backdrop, view.camera).depth[row, column].item() if snapshot else 0
         point = view.camera.unproject(np.array([[column + 0.5, row + 0.5]]), np.array([depth]))
         for index, name in enumerate(view.references):
             color, photo = view.candidates[index, :, row, column].tolist(), self._board.photos[name]

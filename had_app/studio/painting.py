@@ -16,13 +16,14 @@ from had_app.splats.splats import SH_DC, Splats
 from had_app.studio.handles import stands_at
 from had_app.training.edits import Erase
 from had_app.training.layers import Pixels, colored
+from had_app.training.messages import Snapshot
 from had_app.training.poses import novel_targets
 from had_app.training.provenance import generated_shares
 from had_app.training.trainer import Trainer
 
 Mode = Literal["Colour", "Depth", "Alpha", "Provenance", "Without prior | with"]
 
-DEPTH_SCALE, PROVENANCE_SCALE = "turbo", "coolwarm"
+DEPTH_SCALE, PROVENANCE_SCALE = "turbo", "plasma"
 _SELECTED_COLOR = (1.0, 0.8, 0.0)
 _PROVENANCE_SHARE = 0.1
 """Of the time, at most, goes into keeping provenance up to date."""
@@ -55,12 +56,12 @@ class Painter:
         self._recolored: tuple[Splats, object, Splats] | None = None
         self._recolor_at = 0.0
 
-    def paint(self, splats: Splats, look: Look, camera: Camera) -> Pixels:
+    def paint(self, snapshot: Snapshot, look: Look, camera: Camera) -> Pixels:
         overlay = next(
             (each for each in (look.layer, look.photo) if each and stands_at(camera, each.camera)), None
         )
         if overlay is None:
-            return self._paint_splats(splats, look, camera)
+            return self._paint_splats(snapshot, look, camera)
         # With one centre for both cameras, any depth gives the same mapping.
         across = torch.linspace(0, 1, overlay.pixels.shape[2]).expand_as(overlay.pixels[:1])
         source = overlay.camera.posed(overlay.camera.rotation, camera.position)
@@ -70,26 +71,22 @@ class Painter:
         if overlay.start == 0:
             return (found.layers[:3] * found.covered).byte()
         shown = found.covered & (found.layers[3] > overlay.start)
-        return torch.where(shown, found.layers[:3].byte(), self._paint_splats(splats, look, camera))
+        return torch.where(shown, found.layers[:3].byte(), self._paint_splats(snapshot, look, camera))
 
     def is_behind(self, splats: Splats, look: Look) -> bool:
         """Whether a frame was painted from older splats than these, and could now be brought up to date."""
         stale = self._recolored is not None and self._recolored[0] is not splats
         return look.mode == "Provenance" and stale and time.monotonic() >= self._recolor_at
 
-    def _paint_splats(self, splats: Splats, look: Look, camera: Camera) -> Pixels:
+    def _paint_splats(self, snapshot: Snapshot, look: Look, camera: Camera) -> Pixels:
         if look.mode in ("Depth", "Alpha") and look.selection is None:
-            # The backdrop would fill every hole, and holes are what these modes are for.
-            solid = replace(
-                splats, opacity_logits=splats.opacity_logits.masked_fill(splats.means.norm(dim=1) > 15, -30)
-            )
-            picture = render(solid, camera, sh_degree=0)
+            picture = render(snapshot.without_backdrop, camera, sh_degree=0)  # It would fill every hole.
             if look.mode == "Alpha":
                 return to_bytes(picture.alpha).cpu().expand(3, -1, -1)
             nearness = 0.5 - picture.depth.clamp_min(1e-3).log2() / 4
             return (colored(nearness, DEPTH_SCALE) * picture.alpha.cpu()).byte()
-        if look.selection or look.mode == "Provenance":
-            splats = self._recolor(splats, look)
+        recolored = look.selection or look.mode == "Provenance"
+        splats = self._recolor(snapshot.splats, look) if recolored else snapshot.splats
         pixels = to_bytes(render(splats, camera, depth=False).color).cpu()
         if look.mode == "Without prior | with" and look.baseline is not None:
             half = replace(camera, width=max(1, camera.width // 2))

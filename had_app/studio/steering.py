@@ -21,8 +21,12 @@ class PosePanel:
 
     def __init__(self, board: Board) -> None:
         self._board, gui = board, board.gui
-        actions = {"Add here": self._add, "Move here": self._move, "Delete": self._delete}
-        board.buttons("Novel pose", "Here is your present viewpoint. Adding has the key I.", actions)
+        actions = {"Add": self._add, "Move": self._move, "Delete": self._delete}
+        board.buttons(
+            "Novel pose",
+            "Add a pose at your viewpoint (key I), move the selected one there, or delete it.",
+            actions,
+        )
         board.hotkey("Add a novel pose here", "I", self._add)
         self._bind(gui.add_checkbox("Enabled", True, hint="A disabled pose does not train."), "enabled")
         self._bind(gui.add_checkbox("Pinned", False, hint="Rounds do not move a pinned pose."), "pinned")

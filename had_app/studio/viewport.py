@@ -125,7 +125,7 @@ class Viewport:
     ) -> float:
         """Send one frame, and return the seconds that it took."""
         started = time.perf_counter()
-        pixels = self._painter.paint(snapshot.splats, look, camera_of(client).shrunk_to(side))
+        pixels = self._painter.paint(snapshot, look, camera_of(client).shrunk_to(side))
         image = np.stack(list(pixels.numpy()), axis=-1)
         client.scene.set_background_image(image, format="jpeg", jpeg_quality=quality)
         return time.perf_counter() - started

@@ -19,7 +19,7 @@ from had_app.config import Config, LossConfig
 from had_app.multiview.backdrop import backdrop_pixels, make_backdrop
 from had_app.multiview.query import Queries
 from had_app.raster.render import render
-from had_app.scene.camera import Camera
+from had_app.scene.camera import Camera, usual_gap
 from had_app.scene.load import Scene
 from had_app.scene.photos import Photo
 from had_app.splats import mcmc
@@ -68,6 +68,7 @@ class Fit:
         """Steps taken so far."""
         self.photos = [photo.to(optimiser.splats.device) for photo in scene.photos]
         self._targets = [Target.of(photo) for photo in self.photos]
+        self._gap = usual_gap(scene.cameras)
         self._rates = dataclasses.asdict(config.rates)
         if config.rates.means_unit == "camera_radius":
             self._rates["means"] *= scene.camera_radius
@@ -118,7 +119,7 @@ class Fit:
         random = np.random.default_rng([config.seed, self.step])
         self._generator.manual_seed(int(random.integers(2**62)))
         terms = [_Term(self._next_of(self._targets), settings.photo_weight, settings.ssim_share)]
-        share = novel_share(settings, len(novel), len(self._targets))
+        share = novel_share(settings, len(novel), len(self._targets), self._gap)
         if novel and (settings.pairing == "sum" or random.random() < share):
             term = _Term(self._next_of(novel), settings.novel_weight, settings.novel_ssim_share)
             terms = [*terms, term] if settings.pairing == "sum" else [term]
@@ -179,6 +180,8 @@ class Fit:
             mcmc.add_noise(self.splats, strength, settings.min_opacity, self._generator)
 
 
-def novel_share(settings: LossConfig, views: int, photos: int) -> float:
-    """Of the draws. With many photos, a generated view must not come up more often than a real one."""
-    return min(settings.novel_share, views / (views + photos))
+def novel_share(settings: LossConfig, views: int, photos: int, gap: float) -> float:
+    """Of the draws. A generated view must not come up more often than a real one. And where photos are close
+    together they leave little to guess, so steps are better spent on them."""
+    sparseness = min(1, gap / settings.full_share_gap) if settings.full_share_gap else 1
+    return min(settings.novel_share * sparseness, views / (views + photos))

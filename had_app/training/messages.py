@@ -83,6 +83,12 @@ class Snapshot:
     splats: Splats
     """A copy, with the edits applied."""
     edits: tuple[Edit, ...]
+    backdrop: int
+    """How many of the last splats are the backdrop's."""
+
+    @property
+    def without_backdrop(self) -> Splats:
+        return self.splats.map(lambda tensor: tensor[: len(tensor) - self.backdrop])
 
 
 @dataclass(frozen=True)
@@ -171,12 +177,15 @@ class Notice:
 class Finished:
     evaluation: Evaluation | None
     """None if no photos are held out."""
+    edited: bool = False
+    """Whether edits hide some splats, which the evaluation then lacks too."""
 
     def __str__(self) -> str:
         if self.evaluation is None:
             return "Finished."
         mean = self.evaluation.mean
-        return f"Finished, with PSNR {mean.psnr:.2f} dB and SSIM {mean.ssim:.3f} on held-out photos."
+        text = f"Finished, with PSNR {mean.psnr:.2f} dB and SSIM {mean.ssim:.3f} on held-out photos"
+        return f"{text}, which also show what you removed." if self.edited else f"{text}."
 
 
 @dataclass(frozen=True)

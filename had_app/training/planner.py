@@ -1,14 +1,17 @@
-"""Placing novel poses, from the training cameras alone.
+"""Placing novel poses, from the training cameras and their points alone.
 
 Neighbouring cameras are joined by paths, and poses are spread along those. A path swings around the point
-that both its cameras look at, so it follows an orbit; between parallel cameras it is straight.
+that both its cameras look at, so it follows an orbit; between parallel cameras it is straight. Every
+round has new poses, so the splats cannot learn a few views by heart.
 """
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float
+from numpy.random import Generator
 from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from had_app.config import Config
@@ -18,7 +21,10 @@ from had_app.scene.load import Scene
 from had_app.training.schedule import round_steps
 from had_app.training.walk import walk
 
-_GOLDEN = (5**0.5 - 1) / 2
+_MARGIN = 0.15
+"""Of a path, at each end, is too near a photo to need a pose."""
+_CLEARANCE = 0.5
+_MAX_POINTS = 20_000
 _NEIGHBOURS = 2
 _MAX_PIVOT = 3.0
 """In working units: axes that meet further away than this are as good as parallel."""
@@ -28,11 +34,11 @@ def plan_round(scene: Scene, config: Config, index: int, before: Mapping[int, Ca
     """Where the planner's poses stand in round number `index`, from 0, by their numbers."""
     settings = config.rounds
     if settings.planner == "between":
-        if index:
-            return {}
-        return dict(
-            enumerate(plan_poses(scene.cameras, settings.poses, spread=settings.spread, seed=config.seed), 1)
-        )
+        # Early splats are only right near the photos, so poses start there and move outward.
+        outward = 0.5 + index / max(len(round_steps(config)) - 1, 1)
+        random = np.random.default_rng([config.seed, index, 2])
+        poses = plan_poses(scene.cameras, settings.poses, settings.spread * outward, random, scene.points)
+        return dict(enumerate(poses, 1))
     if not scene.targets:
         raise UserError(
             f"{scene.path} has no spare cameras for novel poses to walk towards. "
@@ -42,20 +48,45 @@ def plan_round(scene: Scene, config: Config, index: int, before: Mapping[int, Ca
     return dict(enumerate(walk(list(before.values()) or scene.cameras, scene.targets, stride), 1))
 
 
-def plan_poses(cameras: Sequence[Camera], count: int, *, spread: float, seed: int) -> list[Camera]:
+def plan_poses(
+    cameras: Sequence[Camera],
+    count: int,
+    spread: float,
+    random: Generator,
+    surfaces: Float[np.ndarray, "n 3"],
+) -> list[Camera]:
+    """`spread` is how far poses stray from a path, and past the capture's ends, relative to its length."""
     paths, lengths = _paths(cameras)
     # Long paths are the worst covered by photos, so they get more poses, though not in full proportion.
     ends = np.cumsum(np.sqrt(lengths))
-    chosen = np.searchsorted(ends, (np.arange(count) + 0.5) / max(count, 1) * ends[-1])
-    phase = np.random.default_rng(seed).random()
-    poses = []
-    for index, path in enumerate(chosen):
-        siblings = np.flatnonzero(chosen == path)
-        along = (index - siblings[0] + 1) / (len(siblings) + 1)
-        angle = 2 * np.pi * (phase + index * _GOLDEN)
+    chosen = np.searchsorted(ends, (np.arange(count) + random.random()) / max(count, 1) * ends[-1])
+    outermost, tree, poses = _outermost(cameras), KDTree(surfaces[:: len(surfaces) // _MAX_POINTS + 1]), []
+
+    def clearance(camera: Camera) -> float:
+        """From the third nearest point, since one or two may be strays."""
+        return float(tree.query(camera.position, k=[3])[0][0])
+
+    for path in (paths[index] for index in chosen):
+        a, b = (cameras[index] for index in path)
+        first, last = (-spread if index in outermost else _MARGIN for index in path)
+        along, angle = random.uniform(first, 1 - last), random.uniform(0, 2 * np.pi)
         aside = spread * np.array([np.cos(angle), np.sin(angle), 0.0])
-        poses.append(between(cameras[paths[path][0]], cameras[paths[path][1]], along, aside))
+        # A path may cut through a wall or a table. Then the pose draws back towards the nearer photo.
+        for share in (1, 0.6, 0.3, 0.1):
+            pose = between(a, b, share * along + (1 - share) * (along > 0.5), share * aside)
+            if clearance(pose) >= _CLEARANCE * min(clearance(a), clearance(b)):
+                break
+        poses.append(pose)
     return poses
+
+
+def _outermost(cameras: Sequence[Camera]) -> set[int]:
+    """The cameras whose two nearest neighbours lie to one side, as at the end of an arc or a walk."""
+    positions = np.array([camera.position for camera in cameras])
+    nearest = np.argsort(distance_graph(cameras))[:, [1, min(2, len(cameras) - 1)]]
+    one, other = (positions[nearest] - positions[:, None]).swapaxes(0, 1)
+    aligned = (one * other).sum(axis=1) > 0.7 * np.linalg.norm(one, axis=1) * np.linalg.norm(other, axis=1)
+    return set(np.flatnonzero(aligned).tolist())
 
 
 def distance_graph(cameras: Sequence[Camera]) -> Float[np.ndarray, "n n"]:

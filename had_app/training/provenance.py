@@ -11,6 +11,7 @@ from torch.nn.functional import max_pool2d
 from had_app.config import LossConfig
 from had_app.raster.render import render
 from had_app.raster.weights import contributions
+from had_app.scene.camera import usual_gap
 from had_app.scene.photos import Photo, resized
 from had_app.splats.splats import Splats, project_centres
 from had_app.training.fit import Target, novel_share
@@ -28,7 +29,8 @@ def generated_shares(
 
     That is the part of each picture which the splat paints, times the weight that training gives the picture.
     """
-    share = 0.5 if loss.pairing == "sum" else novel_share(loss, len(novel), len(photos))
+    gap = usual_gap([photo.camera for photo in photos])
+    share = 0.5 if loss.pairing == "sum" else novel_share(loss, len(novel), len(photos), gap)
     real = (1 - share) * loss.photo_weight * _mean_contribution(splats, [Target.of(p) for p in photos])
     generated = share * loss.novel_weight * _mean_contribution(splats, novel)
     return generated / (generated + real)

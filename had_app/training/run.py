@@ -27,15 +27,7 @@ from had_app.training.metrics import Evaluation, evaluate
 from had_app.training.state import Record, State
 
 _HEADING = "# The settings of a HAD Studio run.\n"
-_DECIDED_AT_THE_START = (
-    "seed",
-    "init",
-    "splats.",
-    "data.",
-    "rounds.poses",
-    "rounds.spread",
-    "rounds.planner",
-)
+_DECIDED_AT_THE_START = ("seed", "init", "splats.", "data.", "rounds.poses", "rounds.planner")
 
 
 @dataclass(frozen=True)
@@ -103,7 +95,6 @@ class Run:
         }
         if frame is None and isinstance(recognise(path), Unposed):
             with self.claim(path.resolve()):
-                self.save_settings(config, path.resolve())
                 return load_scene(path, **wanted, poses=self.poses, report=report)
         poses = self.poses if self.poses.is_dir() else None
         return load_scene(path, **wanted, poses=poses, frame=frame, report=report)

@@ -232,11 +232,10 @@ class Session:
         self.start_round(record.waiting)
         record.round_step, cameras = record.step, {n: pose.camera for n, pose in record.poses.items()}
         if index := steps.index(record.step):
+            # Each view has its own camera, so it can stay on show until its successor is ready.
             for number, camera in plan_round(self.scene, self.config, index, cameras).items():
                 if number in record.waiting and not record.poses[number].pinned:
                     record.poses[number] = replace(record.poses[number], camera=camera)
-                    self.drop_view(number)
-                    record.waiting.append(number)
         return True
 
 

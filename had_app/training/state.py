@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import torch
 from jaxtyping import Bool
 from torch import Tensor
 
@@ -72,13 +71,18 @@ class State:
 
     def visible_splats(self) -> Splats:
         """A copy of what is shown and exported."""
-        splats = joined(self.optimiser.splats, self.backdrop)
-        if not self.record.edits:
-            return splats
-        shown = torch.nn.functional.pad(~self.hidden(), (0, len(self.backdrop or ())), value=True)
-        if crop := in_force(self.record.edits, Crop):
-            shown &= crop.contains(splats)
-        return splats.rows(shown)
+        splats = self.optimiser.splats
+        return joined(
+            self._cropped(splats.rows(~self.hidden())) if self.record.edits else splats,
+            self.visible_backdrop(),
+        )
+
+    def visible_backdrop(self) -> Splats | None:
+        return self.backdrop and self._cropped(self.backdrop)
+
+    def _cropped(self, splats: Splats) -> Splats:
+        crop = in_force(self.record.edits, Crop)
+        return splats.rows(crop.contains(splats)) if crop else splats
 
     def queries(self, photos: Sequence[Photo]) -> Queries:
         splats = self.optimiser.splats

@@ -108,6 +108,8 @@ def _change_pose(session: Session, number: int, changes: dict[str, Any]) -> None
     # The planner would move the picture from under the user's choices.
     if any(changes.get(name) for name in ("camera", "regions", "references")):
         changes = {"pinned": True} | changes
+    if changes.get("pinned") and (view := session.state.views.get(number)):
+        poses[number] = replace(poses[number], camera=view.camera)  # A round may just have moved it on.
     poses[number] = replace(poses[number], **changes)
     lacks_view = changes.get("enabled") and number not in session.state.views
     if changes.keys() & {"camera", "references"} or lacks_view:

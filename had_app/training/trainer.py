@@ -218,7 +218,12 @@ class Trainer:
 
     def _take_snapshot(self) -> m.Snapshot:
         state = self._session.state
-        snapshot = m.Snapshot(state.record.step, state.visible_splats(), tuple(state.record.edits))
+        snapshot = m.Snapshot(
+            state.record.step,
+            state.visible_splats(),
+            tuple(state.record.edits),
+            len(state.visible_backdrop() or ()),
+        )
         if self.device.type == "cuda":  # Its reader uses another stream.
             torch.cuda.current_stream().synchronize()
         return snapshot
@@ -226,13 +231,14 @@ class Trainer:
     def _finish(self) -> None:
         self._save_changes()
         state, evaluation = self._session.state, None
+        splats = state.visible_splats()
         if self.scene.held_out:
             photos, padding = self.scene.held_out_photos(), self.config.loss.ssim_padding
-            evaluation = evaluate(plain(state.visible_splats()), photos, padding)
+            evaluation = evaluate(plain(splats), photos, padding)
         if not self.scene.absent:
             self.run.save_metrics(state, evaluation)
         self._finished = True
-        self._publish(m.Finished(evaluation))
+        self._publish(m.Finished(evaluation, edited=len(splats) < state.count))
 
     def _save_changes(self) -> None:
         if self._unsaved:

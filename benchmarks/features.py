@@ -1,0 +1,152 @@
+"""Each feature's time through Python, the command line and the studio, on copies of a finished run.
+
+python -m benchmarks.features RUN --splats 60000 600000
+"""
+
+import shutil
+import subprocess
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+import tyro
+
+from benchmarks.tab import COMMAND, Tab, studio
+from had_app import api
+from had_app.exports.formats import SUFFIXES
+from had_app.presets import changed
+from had_app.studio.delivery import FORMATS
+from had_app.training import edits as e
+from had_app.training import messages as m
+from had_app.training.run import Run
+from had_app.training.trainer import Trainer
+
+CPU = torch.device("cpu")
+WAYS = ("Python", "Command", "Studio")
+_times: dict[str, dict[str, float]] = defaultdict(dict)
+
+
+@contextmanager
+def timed(feature: str, way: str) -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    _times[feature][way] = time.perf_counter() - started
+
+
+def grow(run: Run, count: int) -> None:
+    """Split the splats into smaller ones, as training with a larger budget would."""
+    state = run.state(CPU)
+    rows = torch.arange(count - len(state.backdrop or ())) % (before := len(state.optimiser.splats))
+    state.optimiser.select(rows)
+    splats = state.optimiser.splats
+    splats.means[before:] += (
+        torch.randn(len(rows), 3)[before:] * splats.log_scales[before:].amin(1, True).exp()
+    )
+    splats.log_scales.sub_(0.5 * torch.tensor(max(1, len(rows) / before)).log())
+    run.save(state, changed(run.config(), max_splats=count), run.scene_path())
+
+
+def through_python(run: Run, work: Path) -> None:
+    with timed("Load the scene", "Python"):
+        scene = run.scene()
+    with timed("Resume", "Python"):
+        trainer = Trainer(scene, run.config(), run)
+    with timed("Evaluate", "Python"):
+        run.evaluate(scene, CPU)
+    state = run.state(CPU)
+    with timed("Save", "Python"):
+        Run(work / "saved").save(state, run.config(), scene.path)
+    for format, suffix in SUFFIXES.items():
+        with timed(f"Export {format}", "Python"):
+            api.open_run(run.folder).export(work / f"python{suffix}")
+    edits: dict[str, m.Command] = {
+        "Crop": e.Crop((0, 0, 0), (1, 0, 0, 0), (1, 1, 1)),
+        "Delete a selection": e.Erase(scene.cameras[0], (0.4, 0.4), (0.6, 0.6)),
+        "Remove floaters": e.RemoveFloaters(),
+        "Remove generated": e.RemoveGenerated(),
+        "Undo": m.Undo(),
+    }
+    with trainer:
+        trainer.send(probe := m.Probe(scene.cameras[0]))  # The models load on first use.
+        probe.reply.result()
+        for name, command in edits.items():
+            with timed(name, "Python"):
+                trainer.send(command)
+                trainer.snapshot().result()
+        with timed("A round", "Python"):
+            trainer.send(m.RunRound())
+            trainer.snapshot().result()
+            while trainer.outline.urgent:
+                time.sleep(0.01)
+        for _ in edits:
+            trainer.send(m.Undo())
+
+
+def through_commands(run: Run, work: Path) -> None:
+    commands: dict[str, list[str | Path]] = {
+        "Resume": ["train"],
+        "Evaluate": ["eval", "--lpips", "none"],
+        "Render 30 frames": ["render", "--to", work / "a.mp4", "--frames", "30", "--side", "960"],
+        **{
+            f"Export {format}": ["export", "--to", work / f"a{suffix}"] for format, suffix in SUFFIXES.items()
+        },
+    }
+    for name, (command, *flags) in commands.items():
+        with timed(name, "Command"):
+            subprocess.run([*COMMAND, command, run.folder, *flags], check=True, stdout=subprocess.DEVNULL)
+
+
+def through_studio(run: Run) -> None:
+    with studio(["--out", str(run.folder), str(run.folder)]) as running, Tab(running.url) as tab:
+        tab.wait(lambda: tab.frames)
+        _times["Resume"]["Studio"] = time.perf_counter() - running.started
+        tab.wait(lambda: "finished" in tab.status)
+
+        def download(feature: str, button: str) -> None:
+            count = tab.downloads
+            with timed(feature, "Studio"):
+                tab.set(button)
+                tab.wait(lambda: tab.downloads > count)
+
+        for label, format in FORMATS.items():
+            tab.set("Format", label)
+            tab.listen(0.3)
+            download(f"Export {format}", f"Download {label}")
+        tab.set("Seconds", 1)
+        download("Render 30 frames", "Render the video")
+        presses = {
+            "Remove floaters": ("Remove floaters", True),
+            "Crop": ("Crop box", True),
+            "Undo": ("Edits", "Undo"),
+        }
+        for feature, press in presses.items():
+            tab.listen(3)
+            frames = tab.frames
+            with timed(feature, "Studio"):
+                tab.set(*press)
+                tab.wait(lambda: tab.frames > frames)  # noqa: B023
+
+
+def main(run: tyro.conf.Positional[Path], splats: tuple[int, ...] = (60_000, 600_000)) -> None:
+    """The run needs held-out photos and a prior."""
+    for count in splats:
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Run(shutil.copytree(run, Path(folder) / "run"))
+            grow(copy, count)
+            through_python(copy, Path(folder))
+            through_commands(copy, Path(folder))
+            through_studio(copy)
+        print(f"\n| Seconds, {count:,} splats | {' | '.join(WAYS)} |\n{'|---' * 4}|")
+        for feature, ways in _times.items():
+            print(
+                f"| {feature} | {' | '.join(f'{ways[way]:.2f}' if way in ways else '' for way in WAYS)} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
