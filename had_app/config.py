@@ -130,7 +130,7 @@ class RoundsConfig:
     """Number of novel poses. Each round moves those that are not pinned."""
     at: tuple[Share, ...]
     """Shares of the run at which a round starts."""
-    spread: Amount = 0.25
+    spread: Amount = 0.4
     """How far poses stray from the path between two photos in the middle round, relative to its length."""
     planner: Literal["between", "walk"] = "between"
     """walk is the authors' way: one pose per spare camera of the capture, nearing it each round."""

@@ -5,13 +5,23 @@ from collections.abc import Sequence
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, interpolate
+from torch.nn.functional import interpolate
 
 Images = Float[Tensor, "b c h w"]
 
 
+def evened(images: Images) -> Images:
+    """An odd side's last line is repeated."""
+    for axis in (-1, -2):
+        if images.shape[axis] % 2:
+            images = torch.cat([images, images.narrow(axis, -1, 1)], dim=axis)
+    return images
+
+
 def halved(images: Images) -> Images:
-    return avg_pool2d(images, 2, ceil_mode=True)
+    """The mean of each two by two. Pooling gives the same, several times more slowly."""
+    rows, columns = (-(-side // 2) for side in images.shape[-2:])
+    return interpolate(evened(images), (rows, columns), mode="bilinear")
 
 
 def doubled(images: Images, like: Tensor) -> Images:
@@ -40,5 +50,5 @@ def filled(sums: Float[Tensor, "c h w"], weights: Float[Tensor, "h w"], default:
     """Weighted values over ever coarser versions of themselves, which fill their holes."""
     if weights.numel() == 1:
         return (sums + 1e-6 * default) / (weights + 1e-6)
-    smaller = halved(torch.cat([sums, weights[None]]))
+    smaller = halved(torch.cat([sums, weights[None]])[None])[0]
     return sums + (1 - weights) * doubled(filled(smaller[:-1], smaller[-1], default)[None], weights)[0]

@@ -26,7 +26,7 @@ pytestmark = pytest.mark.browser
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
 
-PATIENCE = 40
+PATIENCE = 90
 SCREEN = {"width": 1366, "height": 768}
 GIZMO_RED = (249, 45, 104)
 

@@ -83,7 +83,7 @@ class Queries:
         return picture.color.clamp(0, 1), picture.alpha, filled(picture.depth_sum[None], picture.alpha, 1)[0]
 
     def _unseen(self, camera: Camera, depth: Float[Tensor, "h w"], photos: list[int]) -> Float[Tensor, "h w"]:
-        small = halved(halved(depth[None]))[0]
+        small = halved(halved(depth[None, None]))[0, 0]
         camera, seen = camera.resized(*small.shape[::-1]), torch.zeros_like(small)
         for reference in map(self._reference, photos):
             found = look_up(camera, small, reference.photo.camera, reference.depth[None])

@@ -8,10 +8,9 @@ from typing import Self
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from had_app.published.weights import fill, read_tensors
-from had_app.pyramid import doubled
+from had_app.pyramid import doubled, evened
 
 
 def _block(width: int) -> nn.Module:
@@ -38,20 +37,18 @@ class UNet(nn.Module):
 
     def __init__(self, inputs: int, widths: Sequence[int]) -> None:
         super().__init__()
-        self.down = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(before, width, 2, stride=2), _block(width))
-            for before, width in itertools.pairwise([inputs, *widths])
-        )
+        steps = itertools.pairwise([inputs, *widths])
+        self.shrink = nn.ModuleList(nn.Conv2d(before, width, 2, stride=2) for before, width in steps)
+        self.down = nn.ModuleList(map(_block, widths))
         self.lift = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in itertools.pairwise(widths))
         self.up = nn.ModuleList(map(_block, widths[:-1]))
 
     def forward(self, x: Float[Tensor, "b inputs h w"]) -> list[Float[Tensor, "b width _h _w"]]:
         """Each level's features, finest first. Odd sides are rounded up."""
         levels = []
-        for down in self.down:
-            if x.shape[-1] % 2 or x.shape[-2] % 2:
-                x = pad(x, (0, x.shape[-1] % 2, 0, x.shape[-2] % 2), mode="replicate")
-            levels.append(x := down(x.contiguous(memory_format=torch.channels_last)))
+        for shrink, block in zip(self.shrink, self.down, strict=True):
+            # Channels last suits the blocks, and the change is cheaper on the smaller picture.
+            levels.append(x := block(shrink(evened(x)).contiguous(memory_format=torch.channels_last)))
         for level in reversed(range(len(self.up))):
             below = doubled(self.lift[level](levels[level + 1]), levels[level])
             levels[level] = self.up[level](levels[level] + below)

@@ -43,9 +43,11 @@ class PriorNetwork(Network):
         described = [sample, 4 * gaps, render[:, 6:], warp[:, 6:]]
         features = self.unet(torch.cat([*described, (sizes + 0.01).log() / 2 + 1.5, alignment], dim=1))
 
-        noise = [(pyramid.doubled(self.finest(features[0]), sample)[:, :, None] * bands[0]).sum(dim=1)]
+        noise = [
+            (pyramid.doubled(self.finest(features[0]).contiguous(), sample)[:, :, None] * bands[0]).sum(dim=1)
+        ]
         for band, layer, level in zip(bands[1:], self.heads, features, strict=True):
-            shares, color = layer(level).split([_HINTS, 3], dim=1)
+            shares, color = layer(level).contiguous().split([_HINTS, 3], dim=1)
             noise.append((shares[:, :, None] * band).sum(dim=1) + 0.1 * color)
         return (sample - pyramid.merge(noise) + 1) / 2
 

@@ -51,8 +51,8 @@ class ScorerNetwork(Network):
             own = torch.cat([gaps.abs().mean(dim=2), _detail(gaps.mean(dim=2)).abs(), fine], dim=1)
             features = self.unet(torch.cat([shared, _logarithmic(own)], dim=1))[0]
             # Shares of the distances carry the pixel-level detail. The rest is error that none of them shows.
-            shares = pyramid.doubled((self.shares(features) - 3).sigmoid(), candidate)
-            rest = pixel_shuffle(self.head(features), 2)[..., : own.shape[2], : own.shape[3]]
+            shares = pyramid.doubled((self.shares(features).contiguous() - 3).sigmoid(), candidate)
+            rest = pixel_shuffle(self.head(features).contiguous(), 2)[..., : own.shape[2], : own.shape[3]]
             shown = (shares * torch.cat([own, discord, texture], dim=1)).sum(dim=1)
             scores.append(shown * rest[:, 0].sigmoid() + (rest[:, 1] - 4).sigmoid())
         return torch.stack(scores, dim=1).clamp_max(1)
