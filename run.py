@@ -42,7 +42,10 @@ def check(pytest_arguments: list[str]) -> int:
     if not (reader := VENV / "node_modules/.bin/splat-transform").exists() and (npm := shutil.which("npm")):
         subprocess.call([npm, "install", "--silent", "--ignore-scripts", "--prefix", VENV, SPLAT_TRANSFORM])
     os.environ["PATH"] += f"{os.pathsep}{reader.parent}"
-    tools = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["pytest", *pytest_arguments]]
+    # Most tests wait on one thread, so two files run at once. torch's idle threads would only get in the way.
+    pytest = ["pytest", "-n", "2", "--dist", "loadfile", *pytest_arguments]
+    os.environ["OMP_NUM_THREADS"] = "1"
+    tools = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], pytest]
     return max(abs(subprocess.call([PYTHON, "-m", *tool], cwd=ROOT)) for tool in tools)
 
 

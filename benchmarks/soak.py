@@ -47,13 +47,12 @@ def main(minutes: float = 30, seed: int = 0, pause: float = 0.1) -> None:
     chance, memory, commands = random.Random(seed), [], 0
     with tempfile.TemporaryFile("w+") as errors:
         with studio(_SMALL.split(), errors) as running, contextlib.ExitStack() as stack:
-            tabs = [Tab(running.url), Tab(running.url)]
-            stack.callback(lambda: [tab.__exit__() for tab in tabs])
+            tabs = [stack.enter_context(Tab(running.url)) for _ in range(2)]
             deadline, process = time.monotonic() + 60 * minutes, psutil.Process(running.process.pid)
             while time.monotonic() < deadline:
                 if chance.random() < 0.005:  # A reload.
                     tabs.pop(0).__exit__()
-                    tabs.append(Tab(running.url))
+                    tabs.append(stack.enter_context(Tab(running.url)))
                 for tab in tabs:
                     tab.wait(lambda: tab.status)  # noqa: B023
                     tab.listen(pause / 2)

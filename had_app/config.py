@@ -13,7 +13,7 @@ Count = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 DeviceName = Literal["auto", "cpu", "cuda"]
-FusionRule = Literal["blend", "argmin", "weighted"]
+FusionRule = Literal["argmin", "weighted"]
 ReferenceRule = Literal["nearest", "sampled"]
 SsimPadding = Literal["zero", "valid"]
 
@@ -146,9 +146,8 @@ class RoundsConfig:
 class MaskConfig:
     """How scores become a fused view and its mask."""
 
-    fusion: FusionRule = "blend"
-    """argmin takes each pixel from the candidate with the lowest score, and blend also averages near ties.
-    weighted averages all by confidence."""
+    fusion: FusionRule = "argmin"
+    """Each pixel from the candidate with the lowest score, or their average weighted by confidence."""
     kind: Literal["binary", "soft", "none"] = "binary"
     """soft fades pixels out around the threshold. none keeps them all."""
     softness: Annotated[float, Meta(gt=0, le=1)] = 0.05

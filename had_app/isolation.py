@@ -10,6 +10,8 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import IO, Any, TypeVar
 
+import psutil
+
 from had_app.errors import UserError
 
 Result = TypeVar("Result")
@@ -36,7 +38,7 @@ def isolated(
     }
     with subprocess.Popen([sys.executable, "-P", "-c", _BOOT, *paths], **pipes) as child:
         messages: SimpleQueue[tuple[str, Any]] = SimpleQueue()
-        relay = Thread(target=_relay, args=(child, (function, args), messages), daemon=True)
+        relay = Thread(target=_relay, args=(child, (os.getpid(), function, args), messages), daemon=True)
         relay.start()
         try:
             while (message := messages.get(timeout=patience))[0] == "progress":
@@ -60,8 +62,8 @@ def progress(text: str) -> None:
 
 def _relay(child: Any, call: object, messages: SimpleQueue[tuple[str, Any]]) -> None:
     try:
-        pickle.dump(call, child.stdin)
-        child.stdin.flush()
+        with child.stdin:
+            pickle.dump(call, child.stdin)
         while True:
             messages.put(pickle.load(child.stdout))
     except (EOFError, OSError, pickle.UnpicklingError):
@@ -78,8 +80,8 @@ def _serve() -> None:
     global _to_parent
     _to_parent = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Libraries print.
-    function, args = pickle.load(sys.stdin.buffer)
-    Thread(target=_follow_parent, daemon=True).start()
+    caller, function, args = pickle.load(sys.stdin.buffer)
+    Thread(target=_follow, args=(psutil.Process(caller),), daemon=True).start()
     try:
         _send("result", function(*args))
     except UserError as error:
@@ -88,7 +90,7 @@ def _serve() -> None:
         _send("failed", repr(error))
 
 
-def _follow_parent() -> None:
-    """The pipe closes when the caller ends, however it ends."""
-    os.read(0, 1)
+def _follow(caller: psutil.Process) -> None:
+    """End with the caller, even if that is killed."""
+    caller.wait()
     os._exit(1)

@@ -296,7 +296,7 @@ def test_steer_from_two_tabs(browser, run, tmp_path):
         expect(other.get_by_text("It is disabled")).to_be_visible()
 
         unfold(other, "Steer")
-        choose(other, "Fusion", "argmin")
+        choose(other, "Fusion", "weighted")
         press(other, "▶")
         press(other, "Run a round now")
         expect(page.get_by_text(re.compile("Pose [12]: generated at step 200"))).to_be_visible()
@@ -310,7 +310,7 @@ def test_steer_from_two_tabs(browser, run, tmp_path):
         page.reload()
         expect(page.get_by_text("Step 300 of 300")).to_be_visible()
     record = run.record()
-    assert len(record.poses) == 4 and run.config().mask.fusion == "argmin"
+    assert len(record.poses) == 4 and run.config().mask.fusion == "weighted"
     assert (record.poses[5].enabled, record.poses[5].pinned, record.poses[5].threshold) == (False, True, 0.9)
 
 

@@ -156,9 +156,8 @@ def test_cameras_and_the_dataset_of_a_run(demo, run, tmp_path):
         again.photos, result.views().values(), result.masks().values(), strict=False
     ):
         assert torch.equal(photo.keep, mask > 0) and 0 < mask.mean() < 1
-        np.testing.assert_allclose(
-            again.frame.camera_to_input(photo.camera).to_array(),
-            demo.frame.camera_to_input(view.camera).to_array(),
-            atol=1e-9,
-        )
+        place = again.frame.points_to_input(photo.camera.position)
+        np.testing.assert_allclose(place, demo.frame.points_to_input(view.camera.position), atol=1e-9)
+        np.testing.assert_allclose(photo.camera.intrinsics, view.camera.intrinsics)
+        np.testing.assert_allclose(photo.camera.rotation, view.camera.rotation, atol=1e-6)
     assert main(["export", str(run.folder), "--to", str(run.ply), "--overwrite"]) == 1

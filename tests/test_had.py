@@ -18,7 +18,7 @@ from had_app.scene.photos import Photo, to_bytes
 from had_app.training import messages as m
 from had_app.training.fit import Fit
 from had_app.training.generator import ViewGenerator
-from had_app.training.novel import NovelView, fuse
+from had_app.training.novel import NovelView
 from had_app.training.planner import plan_poses, plan_round
 from had_app.training.trainer import Trainer
 
@@ -103,17 +103,11 @@ def test_fusion_takes_the_lowest_score_and_the_mask_keeps_confidence_above_the_t
     )
     candidates = torch.arange(3, dtype=torch.uint8)[:, None, None, None].expand(3, 3, 1, 4)
     view = NovelView(orbit()[0], 0, ("a", "b", "c"), candidates[0], candidates[0, 0], candidates, scores)
-    mask = MaskConfig(fusion="argmin")
+    mask = MaskConfig()
     assert view.fused(mask).pixels[0, 0].tolist() == [0, 1, 1, 0]
     assert view.keep(0.9, mask)[0].tolist() == [True, True, False, False]
     assert view.keep(0.75, mask)[0].tolist() == [True, True, True, False]
     assert replace(view, scores=None).keep(1.0, mask).all()
-
-
-def test_blending_averages_ties_and_leaves_out_a_clear_loser():
-    scores = torch.tensor([[[0.02, 0.02]], [[0.02, 0.08]]])
-    candidates = torch.tensor([100, 200], dtype=torch.uint8)[:, None, None, None].expand(2, 3, 1, 2)
-    assert fuse(candidates, scores, MaskConfig(fusion="blend")).pixels[0, 0].tolist() == [150, 100]
 
 
 @pytest.mark.parametrize(

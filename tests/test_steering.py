@@ -78,7 +78,9 @@ def test_a_views_own_threshold_regions_and_references(paused, demo, run):
 
 def test_settings_change_in_mid_run_and_a_finished_run_trains_longer(paused, run):
     outline = obey(
-        paused, m.Configure(candidates=2, mask={"fusion": "argmin"}, loss={"novel_weight": 0.5}), m.RunRound()
+        paused,
+        m.Configure(candidates=2, mask={"fusion": "weighted"}, loss={"novel_weight": 0.5}),
+        m.RunRound(),
     )
     assert {(view.step, len(view.candidates)) for view in outline.views.values()} == {(20, 2)}
     obey(paused, m.Resume(), m.Configure(steps=60))
@@ -142,7 +144,7 @@ def test_edits_are_undone_redone_saved_and_outlast_training(paused, demo, run):
     assert inner.contains(exported).sum() <= 0.02 * inner.contains(whole).sum()
     assert e.Crop(crop.centre, crop.wxyz, (1.201,) * 3).contains(exported).all()
     assert len(run.state(CPU).visible_splats()) == len(exported)
-    assert not obey(paused, m.Undo(), m.Undo(), e.SetUpright((0, 1, 0))).can_redo
+    obey(paused, m.Undo(), m.Undo(), e.SetUpright((0, 1, 0)), m.Redo())
     assert len(splats_of(paused)) == 1500 and run.record().edits == [e.SetUpright((0, 1, 0))]
 
 

@@ -13,10 +13,10 @@ from had_app.multiview.query import CONTEXT
 from had_app.priors.builtin import PriorNetwork
 from had_app.scorers.builtin import ScorerNetwork
 from had_app.training.loss import photometric_loss
-from had_app.training.novel import blend_shares
 
 _NEAREST_ODDS = (0.45, 0.35, 0.2)
 _PLANTED_SHARE = 0.15
+_SHARPNESS = 8
 
 
 def prior_loss(network: PriorNetwork, batch: Batch, random: np.random.Generator) -> Float[Tensor, ""]:
@@ -46,7 +46,9 @@ def scorer_loss(
                 candidate.copy_(plant(candidate, other, random))
     scores = network(batch.evidence, candidates)
     misses = scores - (candidates - batch.truth[:, None]).abs().mean(dim=2)
-    fused = (blend_shares(scores)[:, :, None] * candidates).sum(dim=1)
+    # A soft minimum stands in for fusion's hard one, which has no gradient.
+    shares = (-_SHARPNESS * (scores + 1e-3).log()).softmax(dim=1)
+    fused = (shares[:, :, None] * candidates).sum(dim=1)
     losses = misses.abs().flatten(1).mean(dim=1) + 0.3 * _rms(misses) + 2 * _rms(fused - batch.truth)
     return losses.sqrt().mean()
 

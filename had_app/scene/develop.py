@@ -14,6 +14,9 @@ from had_app.scene.capture import Lens, Shot
 from had_app.scene.images import fits, read_image, turned
 from had_app.scene.photos import MIN_SIDE, Photo, from_bytes, to_bytes
 
+_SOLID = 247
+"""Of 255. A resized pixel that has more than a trace of what is masked is masked too."""
+
 
 def load_photo(shot: Shot, max_side: int) -> Photo:
     # Undistortion blurs a little, so it runs at twice the final size where the file has that much.
@@ -47,9 +50,10 @@ def load_photo(shot: Shot, max_side: int) -> Photo:
         alpha = developed(image.getchannel("A"))[0] if image.getchannel("A").getextrema()[0] != 255 else None
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image).convert("RGB")
     if alpha is not None and not shot.transparent_is_empty:
-        alpha, keep = None, alpha > 247
+        keep = alpha > _SOLID
+        alpha = None
     if shot.mask:
-        marked = developed(_read_mask(shot, shape, turns, 2 * max_side))[0] > 247
+        marked = developed(_read_mask(shot, shape, turns, 2 * max_side))[0] > _SOLID
         keep = marked if keep is None else keep & marked
     pixels, upright = developed(image), camera
     for _ in range(turns):

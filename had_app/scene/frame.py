@@ -43,6 +43,3 @@ class Frame:
 
     def camera_from_input(self, camera: Camera) -> Camera:
         return camera.posed(camera.rotation, self.points_from_input(camera.position))
-
-    def camera_to_input(self, camera: Camera) -> Camera:
-        return camera.posed(camera.rotation, self.points_to_input(camera.position))

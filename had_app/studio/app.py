@@ -41,7 +41,7 @@ class StudioApp:
 
         Controls(board)
         downloads = Downloads(board)
-        panel, has_views = gui.add_panel(), board.outline.config.prior != "none"
+        panel, has_views = gui.add_panel(), board.config.prior != "none"
         looking = None
         if has_views:
             with panel.add_tab("Novel view"):

@@ -7,6 +7,7 @@ from typing import Any
 
 import viser
 
+from had_app.config import Config
 from had_app.presets import changed
 from had_app.scene.camera import nearest_first
 from had_app.studio.inbox import Inbox
@@ -39,8 +40,12 @@ class Board:
             self.select(numbers[nearest_first(self.scene.cameras[0], cameras)[0]])
 
     @property
+    def config(self) -> Config:
+        return self.outline.config
+
+    @property
     def generates(self) -> bool:
-        return self.outline.config.prior != "none" and not self.scene.absent
+        return self.config.prior != "none" and not self.scene.absent
 
     @property
     def pose(self) -> Pose | None:
@@ -121,7 +126,7 @@ class Board:
         """In one row."""
         group = self.gui.add_button_group(label, list(actions), hint=hint)
 
-        async def forward(event: viser.GuiEvent[Any]) -> None:
+        async def forward(event: Any) -> None:
             action = actions.get(group.value, lambda _: None)  # Now, before another click changes it.
             await self.callback(lambda _: action(event.client))(event)
 

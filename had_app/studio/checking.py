@@ -19,7 +19,7 @@ from had_app.training.trainer import Trainer
 class TrueError:
     def __init__(self, board: Board) -> None:
         self._board, self._shots = board, {shot.name: shot for shot in board.scene.held_out}
-        if not self._shots or board.outline.config.scorer == "none":
+        if not self._shots or board.config.scorer == "none":
             board.gui.add_html(
                 pictures.paragraph("With a scorer and --train-views N, true errors show here.")
             )
@@ -30,7 +30,7 @@ class TrueError:
         self._html = board.gui.add_html("")
 
     def _probe(self, _: object) -> None:
-        board, config = self._board, self._board.outline.config
+        board, config = self._board, self._board.config
         photo = load_photo(self._shots[self._choice.value], board.scene.max_side)
         board.send(probe := m.Probe(photo.camera))
 
@@ -67,7 +67,7 @@ class Baseline:
         self._stack.close()
 
     def _start(self, _: object) -> None:
-        board, config = self._board, changed(self._board.outline.config, prior="none", scorer="none")
+        board, config = self._board, changed(self._board.config, prior="none", scorer="none")
         self.stop()
         runs = (Run(board.trainer.run.folder / f"no-prior-{number}") for number in itertools.count(1))
         run = next(

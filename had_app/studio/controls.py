@@ -9,7 +9,7 @@ from had_app.training import messages as m
 
 class Controls:
     def __init__(self, board: Board) -> None:
-        self._board, gui, config = board, board.gui, board.outline.config
+        self._board, gui, config = board, board.gui, board.config
         self._status, self._bar, self._outcome = gui.add_html(""), gui.add_progress_bar(0), gui.add_html("")
         if board.scene.notes:
             with gui.add_folder("About this scene"):
@@ -24,7 +24,7 @@ class Controls:
             gui.add_slider(
                 "Threshold", 0.0, 1.0, 0.01, config.threshold, marks=(), disabled=not self._scored, hint=hint
             ),
-            lambda: board.outline.config.threshold,
+            lambda: board.config.threshold,
             lambda value: board.send(m.Configure(threshold=value)),
         )
         board.inbox.redraws.append(self._redraw)
@@ -36,7 +36,7 @@ class Controls:
         progress, outcome, threshold = (
             self._board.progress,
             self._board.outcome,
-            self._board.outline.config.threshold,
+            self._board.config.threshold,
         )
         reading = f"Keep confidence above {threshold:.2f} (mask error of {1 - threshold:.2f} or more)"
         self._reading.content = paragraph(

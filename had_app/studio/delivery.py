@@ -89,9 +89,7 @@ class Downloads:
         board, view, pose = self._board, self._board.view, self._board.pose
         if view is None or pose is None:
             raise UserError("The selected pose has no view yet.")
-        page = sheet(
-            view, pose, board.outline.config, {name: photo.pixels for name, photo in board.photos.items()}
-        )
+        page = sheet(view, pose, board.config, {name: photo.pixels for name, photo in board.photos.items()})
         name = f"{board.scene.path.stem}-pose-{board.selected}.png"
         client.send_file_download(name, png_bytes(page), save_immediately=True)
 

@@ -25,12 +25,7 @@ class Inspector:
         board.inbox.redraws.append(self._redraw)
 
     def _redraw(self) -> None:
-        board, view, pose, config = (
-            self._board,
-            self._board.view,
-            self._board.pose,
-            self._board.outline.config,
-        )
+        board, view, pose, config = (self._board, self._board.view, self._board.pose, self._board.config)
         self._heading.content = pictures.paragraph(self._state())
         self._round.visible, self._round.min = len(board.history) > 1, min(-1, 1 - len(board.history))
         if view is None or pose is None:
@@ -46,7 +41,7 @@ class Inspector:
             self._show_candidates(view, pose)
 
     def _show_masks(self, view: NovelView, pose: Pose) -> None:
-        config = self._board.outline.config
+        config = self._board.config
         layers, scores, limit = (
             layers_of(view, pose, config),
             view.fused(config.mask).scores,
@@ -63,7 +58,7 @@ class Inspector:
         self._legend.content = "" if scores is None else pictures.legend(limit)
 
     def _show_candidates(self, view: NovelView, pose: Pose) -> None:
-        layers, cells = layers_of(view, pose, self._board.outline.config), []
+        layers, cells = layers_of(view, pose, self._board.config), []
         notes = {"Render": "the splats", "Fused": "trains them", "Winner": "lowest score"}
         figures = (
             pictures.figure(layers[name](), name, note) for name, note in notes.items() if name in layers
@@ -85,7 +80,7 @@ class Inspector:
             return "There are no novel poses." + (" Add one under Steer." if board.generates else "")
         coming = [
             step
-            for step in round_steps(board.outline.config)
+            for step in round_steps(board.config)
             if step >= (board.progress.step if board.progress else 0)
         ]
         if view is not None:

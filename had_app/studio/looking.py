@@ -114,12 +114,7 @@ class LookPanel:
             self._pixel = view, column, row
 
     def _redraw(self) -> None:
-        board, view, pose, config = (
-            self._board,
-            self._board.view,
-            self._board.pose,
-            self._board.outline.config,
-        )
+        board, view, pose, config = (self._board, self._board.view, self._board.pose, self._board.config)
         clients, lookers, self._lookers = board.server.get_clients(), self._lookers, {}
         for key, camera in lookers.items():  # Whoever is looking through the pose follows it.
             if key in clients and stands_at(camera_of(clients[key]), camera):
@@ -146,7 +141,7 @@ class LookPanel:
         self._viewport.show(layer=overlay)
 
     def _explain(self, view: NovelView, column: int, row: int) -> str:
-        pose, config, snapshot = self._board.pose, self._board.outline.config, self._viewport.snapshot
+        pose, config, snapshot = self._board.pose, self._board.config, self._viewport.snapshot
         assert pose is not None
         fused, kept = view.fused(config.mask), pose.keep(view, config)[row, column] > 0.5
         verdict = f"Pixel {column}, {row} is {'kept' if kept else 'masked'}"

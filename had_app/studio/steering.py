@@ -33,7 +33,7 @@ class PosePanel:
         board.bind(
             gui.add_checkbox("Own threshold", False, hint="Give this view a threshold of its own."),
             self._of_pose(lambda pose: pose.threshold is not None),
-            lambda own: self._change(threshold=board.outline.config.threshold if own else None),
+            lambda own: self._change(threshold=board.config.threshold if own else None),
         )
         self._own = gui.add_slider(
             "This view's", 0.0, 1.0, 0.01, 0.9, marks=(), visible=False, hint="Its threshold."
@@ -85,7 +85,7 @@ class PosePanel:
         self._change(references=() if name == _NEAREST else tuple(names))
 
     def _redraw(self) -> None:
-        pose, config = self._board.pose, self._board.outline.config
+        pose, config = self._board.pose, self._board.config
         self._own.visible = pose is not None and pose.threshold is not None
         for index, dropdown in enumerate(self._references):
             dropdown.visible = index < (1 if config.scorer == "none" else config.candidates)
@@ -100,9 +100,7 @@ class RoundsPanel:
         self._bind(gui.add_slider("Candidates", 1, _MAX_CANDIDATES, 1, 3, marks=(), hint=hint), "candidates")
         hint = "The nearest photos, or a random half of twice as many. It applies from the next round."
         self._bind(gui.add_dropdown("References", get_args(ReferenceRule), hint=hint), "references", "rounds")
-        hint = (
-            "argmin takes each pixel's best candidate, blend also averages near ties, weighted averages all."
-        )
+        hint = "argmin takes each pixel's best candidate, and weighted averages them by confidence."
         self._bind(gui.add_dropdown("Fusion", get_args(FusionRule), hint=hint), "fusion", "mask")
         hint = "How much a novel view counts, where a photo counts 1."
         self._bind(
@@ -121,16 +119,16 @@ class RoundsPanel:
         board = self._board
         board.bind(
             control,
-            lambda: getattr(getattr(board.outline.config, group) if group else board.outline.config, name),
+            lambda: getattr(getattr(board.config, group) if group else board.config, name),
             lambda value: board.send(m.Configure(**({group: {name: value}} if group else {name: value}))),
         )
 
 
 def add_train_longer(board: Board) -> None:
-    more = max(1, board.outline.config.steps // 2)
+    more = max(1, board.config.steps // 2)
 
     def longer(_: object) -> None:
-        board.send(m.Configure(steps=board.outline.config.steps + more))
+        board.send(m.Configure(steps=board.config.steps + more))
         board.send(m.Resume())
 
     board.button(

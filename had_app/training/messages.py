@@ -160,7 +160,6 @@ class Outline:
     urgent: frozenset[int]
     """Poses whose views are about to be generated."""
     edits: tuple[Edit, ...]
-    can_redo: bool
     undoable_round: int | None
     """The step that `UndoRound` would return to."""
     keyframes: tuple[Camera, ...]

@@ -13,8 +13,6 @@ from had_app.config import MaskConfig
 from had_app.scene.camera import Camera
 from had_app.scene.photos import from_bytes, resized, to_bytes
 
-_SHARPNESS = 8
-
 
 @dataclass(frozen=True, eq=False)
 class Fusion:
@@ -31,13 +29,8 @@ def fuse(
         lowest, winners = scores.min(dim=0)
         return Fusion(candidates.gather(0, winners.expand(1, 3, -1, -1))[0], lowest)
     confidence = (1 - scores.float()).clamp_min(1e-6)
-    shares = blend_shares(scores.float()) if mask.fusion == "blend" else confidence / confidence.sum(dim=0)
+    shares = confidence / confidence.sum(dim=0)
     return Fusion((shares[:, None] * candidates).sum(dim=0).round().byte(), (shares * scores).sum(dim=0))
-
-
-def blend_shares(scores: Float[Tensor, "*b k h w"]) -> Float[Tensor, "*b k h w"]:
-    """A clear winner takes all. Near ties are averaged, which cancels part of their errors."""
-    return (-_SHARPNESS * (scores + 1e-3).log()).softmax(dim=-3)
 
 
 def keep_weights(fusion: Fusion, threshold: float, mask: MaskConfig) -> Float[Tensor, "h w"]:

@@ -97,7 +97,6 @@ class Session:
             earlier=dict(state.earlier),
             urgent=frozenset(record.urgent),
             edits=tuple(record.edits),
-            can_redo=bool(record.undone),
             undoable_round=self._before_round.step if self._before_round else None,
             keyframes=tuple(record.keyframes),
         )
