@@ -42,11 +42,9 @@ def unfamiliar(picture: Float[Tensor, "3 h w"], seed: int) -> Iterator[tuple[Ten
 @torch.no_grad()
 def measure(run: Run) -> list[float]:
     cpu, scene = torch.device("cpu"), run.test_scene()
-    queries, prior, scorer = (
-        run.state(cpu, views=False).queries(scene.photos),
-        BuiltinPrior(cpu),
-        BuiltinScorer(cpu),
-    )
+    queries = run.state(cpu, views=False).queries(scene.photos)
+    prior = BuiltinPrior(cpu)
+    scorer = BuiltinScorer(cpu)
     all_scores, all_errors, rows = [], [], []
     for seed, shot in enumerate(spread_over(scene.held_out, POSES)):
         photo = load_photo(shot, scene.max_side)

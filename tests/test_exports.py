@@ -44,10 +44,8 @@ def reader():
 
 def export_of(frame, upright=None):
     """Lopsided, tilted and view-dependent, with a few splats as far out as a backdrop's."""
-    near, far = (
-        random_splats(700, spread=0.25, size=0.015, opacity_logit=1),
-        random_splats(9, seed=1, spread=40),
-    )
+    near = random_splats(700, spread=0.25, size=0.015, opacity_logit=1)
+    far = random_splats(9, seed=1, spread=40)
     near.sh_rest.mul_(0.5)
     near.sh_dc.clamp_(-1.7, 1.7)  # Colours from 0 to 1, which is all that `.splat` holds.
     splats = joined(near, far)

@@ -113,10 +113,8 @@ def test_the_scorer(tiny):
     golden.check("lvsm_confidence", network.image_conf_decoder(tokens).sigmoid())
     golden.check("features", features := network.multi_feature_adpator(tokens))
 
-    query, candidates = (
-        query_of(target, golden.pixels("splat_render"), photos),
-        from_bytes(golden.pixels("candidates")),
-    )
+    query = query_of(target, golden.pixels("splat_render"), photos)
+    candidates = from_bytes(golden.pixels("candidates"))
     # Batch statistics go first, to show that they leave the stored ones alone.
     for name, batch in (("confidence_batch_stats", True), ("confidence_running_stats", False)):
         golden.check(

@@ -58,10 +58,8 @@ def stand_in(monkeypatch):
 def test_both_back_ends_share_their_conventions(stand_in, depth):
     splats, camera = random_splats(80, spread=1.5, size=0.15), looking_at((3.0, 0.5, 1.0))
     background = torch.randint(256, (3, 48, 64), dtype=torch.uint8)
-    ours, (color, alpha, depth_sum) = (
-        render(splats, camera, background=background),
-        cuda.rasterise(splats, camera, 3, background, depth),
-    )
+    ours = render(splats, camera, background=background)
+    (color, alpha, depth_sum) = cuda.rasterise(splats, camera, 3, background, depth)
     torch.testing.assert_close((color, alpha), (ours.color, ours.alpha), atol=1e-3, rtol=0)
     torch.testing.assert_close(depth_sum, ours.depth_sum * depth, atol=3e-3, rtol=0)
 

@@ -61,10 +61,8 @@ def test_the_three_commands_make_models_that_learn(tmp_path, capsys, device):
         assert (
             main([*command, folder, *f"--steps 150 --batch 2 --crop 48 --device {device.type}".split()]) == 0
         )
-    batch, random = (
-        Batches(Path(folder), device).draw(np.random.default_rng(0), 32, 48),
-        np.random.default_rng,
-    )
+    batch = Batches(Path(folder), device).draw(np.random.default_rng(0), 32, 48)
+    random = np.random.default_rng
     priors = PriorNetwork().to(device), PriorNetwork.load(Path(prior), device)
     before, after = (prior_loss(network, batch, random(0)) for network in priors)
     assert after < before - 0.002

@@ -29,10 +29,8 @@ def test_stereo_finds_the_true_surfaces_from_a_few_points(scene):
     points, _ = stereo_points(scene.photos, scene.points[:100], 30_000)
     assert 20_000 < len(points) < 33_000
     camera = scene.photos[4].camera
-    (found, found_depths, a), (true, true_depths, b) = (
-        camera.project(points),
-        camera.project(scene.points[100:]),
-    )
+    (found, found_depths, a) = camera.project(points)
+    (true, true_depths, b) = camera.project(scene.points[100:])
     # True points include those that this camera sees only through something else.
     b[b] = true_depths[b] < 1.03 * true_depths[b][KDTree(true[b]).query(true[b], k=6)[1]].min(axis=1)
     distances, nearest = KDTree(found[a]).query(true[b], k=4)

@@ -60,10 +60,8 @@ def test_refining_never_prunes_to_nothing():
 
 def test_the_penalties_are_the_gradients_of_mean_opacity_and_scale(device):
     splats = random_splats(50).to(device)
-    gradients, leaves = (
-        splats.map(torch.ones_like),
-        splats.map(lambda tensor: tensor.clone().requires_grad_()),
-    )
+    gradients = splats.map(torch.ones_like)
+    leaves = splats.map(lambda tensor: tensor.clone().requires_grad_())
     mcmc.add_penalties(splats, gradients, 0.5, 4.0, 6.0)
     (2 * leaves.opacity_logits.sigmoid().mean() + 3 * leaves.log_scales.exp().mean()).backward()
     torch.testing.assert_close(gradients.opacity_logits, 1 + leaves.opacity_logits.grad)

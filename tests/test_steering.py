@@ -64,10 +64,8 @@ def test_poses_can_be_added_pinned_disabled_and_deleted(paused, demo, run):
 
 
 def test_a_views_own_threshold_regions_and_references(paused, demo, run):
-    names, regions = (
-        (demo.photos[8].name, demo.photos[0].name),
-        (Region(0, 0, 0.5, 1, keep=True), Region(0, 0, 0.25, 1, keep=False)),
-    )
+    names = (demo.photos[8].name, demo.photos[0].name)
+    regions = (Region(0, 0, 0.5, 1, keep=True), Region(0, 0, 0.25, 1, keep=False))
     outline = obey(paused, m.ChangePose(1, references=names), m.ChangePose(1, threshold=1.0, regions=regions))
     assert outline.views[1].references == names
     keep = supervising(outline)[0].keep
@@ -175,10 +173,8 @@ def test_provenance_follows_the_pixels_that_are_kept():
     seen, generated = (
         torch.tensor(camera.project(splats.means.numpy())[2]) for camera in (photos[0].camera, elsewhere)
     )
-    view, loss = (
-        Target(elsewhere, photos[0].pixels, torch.ones(48, 64)),
-        quick_config(loss={"full_share_gap": 0}).loss,
-    )
+    view = Target(elsewhere, photos[0].pixels, torch.ones(48, 64))
+    loss = quick_config(loss={"full_share_gap": 0}).loss
     shares = generated_shares(splats, photos, [view], loss)
     assert shares[generated & ~seen].median() == 1 and shares[seen & ~generated].median() == 0
     assert 0.2 < shares[seen & generated].median() < 0.5

@@ -43,10 +43,8 @@ def doctor(program: str, arguments: list[str]) -> None:
             verdict, text = "absent", str(absence)
         except Exception as error:
             faults += 1
-            verdict, text = (
-                "FAULT",
-                str(error) if isinstance(error, UserError) else f"{error!r}. {_REINSTALL}",
-            )
+            verdict = "FAULT"
+            text = str(error) if isinstance(error, UserError) else f"{error!r}. {_REINSTALL}"
         print(f"{verdict:7}{name}: {text}", flush=True)
     if faults:
         raise UserError(f"{faults} of these do not work.")

@@ -74,10 +74,8 @@ def lvsm_loss(network: LvsmNetwork, pair: Pair, objective: Objective) -> Float[T
     scores, errors = 1 - unet.output_confidence(trunk)[:, 0], (candidates - truth).abs().mean(dim=1)
     if objective == "paper":
         return mse_loss(scores, errors)
-    picture, confidence = (
-        network.image_token_decoder(tokens).sigmoid(),
-        network.image_conf_decoder(tokens).sigmoid(),
-    )
+    picture = network.image_token_decoder(tokens).sigmoid()
+    confidence = network.image_conf_decoder(tokens).sigmoid()
     return (
         l1_loss(scores, errors)
         + mse_loss(unet.output_image(trunk), truth.expand_as(candidates))

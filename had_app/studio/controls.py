@@ -33,11 +33,9 @@ class Controls:
         self._board.send(m.Resume() if self._board.progress and self._board.progress.held else m.Pause())
 
     def _redraw(self) -> None:
-        progress, outcome, threshold = (
-            self._board.progress,
-            self._board.outcome,
-            self._board.config.threshold,
-        )
+        progress = self._board.progress
+        outcome = self._board.outcome
+        threshold = self._board.config.threshold
         reading = f"Keep confidence above {threshold:.2f} (mask error of {1 - threshold:.2f} or more)"
         self._reading.content = paragraph(
             reading if self._scored else "There is no scorer, so nothing is masked."

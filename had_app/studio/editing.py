@@ -94,11 +94,9 @@ class EditPanel:
         )
 
     def _redraw(self) -> None:
-        board, edits, selecting = (
-            self._board,
-            self._board.outline.edits,
-            self._viewport.look.selection is not None,
-        )
+        board = self._board
+        edits = self._board.outline.edits
+        selecting = self._viewport.look.selection is not None
         self._depth.visible = self._actions.visible = selecting
         self._selected.content = paragraph(
             "Selected splats are yellow." if selecting else "Shift-drag in the view to select splats."
@@ -142,10 +140,8 @@ class CropBox:
 
     def _toggle(self, on: bool) -> None:
         """A new box is level, and holds what the first photo faces."""
-        first, up = (
-            self._board.scene.cameras[0],
-            e.up_of(self._board.outline.edits, self._board.scene.cameras),
-        )
+        first = self._board.scene.cameras[0]
+        up = e.up_of(self._board.outline.edits, self._board.scene.cameras)
         turn = Rotation.align_vectors([up, first.rotation[:, 0]], [(0, 0, 1), (1, 0, 0)], (np.inf, 1))[0]
         centre = np.mean([camera.position + camera.forward for camera in self._board.scene.cameras], axis=0)
         crop = e.Crop(

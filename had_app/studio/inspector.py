@@ -42,11 +42,9 @@ class Inspector:
 
     def _show_masks(self, view: NovelView, pose: Pose) -> None:
         config = self._board.config
-        layers, scores, limit = (
-            layers_of(view, pose, config),
-            view.fused(config.mask).scores,
-            1 - pose.threshold_in(config),
-        )
+        layers = layers_of(view, pose, config)
+        scores = view.fused(config.mask).scores
+        limit = 1 - pose.threshold_in(config)
         cells = [
             pictures.figure(layers["Masked"](), "Masked", "in magenta"),
             pictures.figure(

@@ -101,10 +101,8 @@ class Painter:
         if known and (known[0] is splats or (look.selection is None and started < self._recolor_at)):
             return known[2]
         if look.selection:
-            chosen, highlight = (
-                look.selection.contains(splats)[:, None],
-                splats.means.new_tensor(_SELECTED_COLOR),
-            )
+            chosen = look.selection.contains(splats)[:, None]
+            highlight = splats.means.new_tensor(_SELECTED_COLOR)
             result = replace(splats, sh_dc=torch.where(chosen, (highlight - 0.5) / SH_DC, splats.sh_dc))
         else:
             result = replace(splats.with_degree(0), sh_dc=(self._provenance_colors(splats) - 0.5) / SH_DC)

@@ -95,10 +95,8 @@ class Comparison:
         del trainer  # Its models would otherwise share the GPU with the next ones.
         score_error = None
         if "none" not in (config.prior, config.scorer):
-            queries, generator = (
-                run.state(device, views=False).queries(scene.photos),
-                ViewGenerator(config, device),
-            )
+            queries = run.state(device, views=False).queries(scene.photos)
+            generator = ViewGenerator(config, device)
             views = (
                 (generator.generate(queries, 0, photo.camera), photo) for photo in scene.held_out_photos()
             )

@@ -69,11 +69,9 @@ class NovelView:
         layers = torch.cat([self.render, self.alpha[None], self.candidates.flatten(0, 1)])
         layers = to_bytes(resized(from_bytes(layers[None]), camera))[0]
         scores = None if self.scores is None else resized(self.scores[None].float(), camera)[0].half()
-        render, alpha, candidates = (
-            layers[:3].clone(),
-            layers[3].clone(),
-            layers[4:].unflatten(0, (-1, 3)).clone(),
-        )
+        render = layers[:3].clone()
+        alpha = layers[3].clone()
+        candidates = layers[4:].unflatten(0, (-1, 3)).clone()
         return NovelView(camera, self.step, self.references, render, alpha, candidates, scores)
 
     def keep(self, threshold: float, mask: MaskConfig) -> Float[Tensor, "h w"]:

@@ -60,10 +60,8 @@ def random_shapes(random: Generator, photos: Sequence[Path]) -> Shapes:
         size = random.uniform(0.1, 0.7, 3) * (1, 1, 2)
         add(somewhere(4, 7, size[2] - 1), size, random.random() < 0.7)
     for plant in range(random.integers(1, 6)):
-        centre, paint = (
-            somewhere(4, 6, 0.4) if plant else somewhere(0, 0.6, 0.4),
-            int(random.integers(_TEXTURES)),
-        )
+        centre = somewhere(4, 6, 0.4) if plant else somewhere(0, 0.6, 0.4)
+        paint = int(random.integers(_TEXTURES))
         radius = 0.25 if plant == 0 else 0.5
         for _ in range(random.integers(10, 45)):
             add(random.normal(centre, radius), radius * np.array([0.5, 0.2, 0.02]), False, paint, tilted=True)

@@ -24,12 +24,10 @@ class _Double(nn.Module):
 class _Residual(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.conv1, self.bn1, self.conv2, self.bn2 = (
-            _conv(64, 64),
-            nn.BatchNorm2d(64),
-            _conv(64, 64),
-            nn.BatchNorm2d(64),
-        )
+        self.conv1 = _conv(64, 64)
+        self.bn1 = nn.BatchNorm2d(64)
+        self.conv2 = _conv(64, 64)
+        self.bn2 = nn.BatchNorm2d(64)
 
     def forward(self, x: Float[Tensor, "k 64 h w"]) -> Float[Tensor, "k 64 h w"]:
         return relu(x + self.bn2(self.conv2(relu(self.bn1(self.conv1(x)), inplace=True))), inplace=True)
