@@ -127,13 +127,14 @@ class RoundsConfig:
     """When and where views are generated."""
 
     poses: Annotated[int, Meta(ge=0, le=1000)]
-    """Number of novel poses. Each round moves those that are not pinned."""
+    """Number of novel poses."""
     at: tuple[Share, ...]
     """Shares of the run at which a round starts."""
     spread: Amount = 0.4
     """How far poses stray from the path between two photos in the middle round, relative to its length."""
-    planner: Literal["between", "walk"] = "between"
-    """walk is the authors' way: one pose per spare camera of the capture, nearing it each round."""
+    planner: Literal["between", "fixed", "walk"] = "between"
+    """between draws new poses each round. fixed keeps the first ones, which makes the LVSM scorer's later
+    rounds cheaper. walk is the authors' way: one pose per spare camera, nearing it each round."""
     stride: Amount = 0.5
     """How far a walking pose moves in a round."""
     references: ReferenceRule = "nearest"

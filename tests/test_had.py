@@ -48,6 +48,7 @@ def test_each_round_has_new_poses_further_from_the_photos(demo):
     first, last = (list(plan_round(demo, config, index, {}).values()) for index in (0, 1))
     near, far = (pose_distances(poses, demo.cameras).min(axis=1).mean() for poses in (first, last))
     assert far > 1.2 * near
+    assert not plan_round(demo, changed(config, rounds={"planner": "fixed"}), 1, {})
 
 
 def test_poses_follow_an_orbit_and_face_its_centre():

@@ -54,7 +54,7 @@ def test_only_official_takes_anything_from_the_whole_capture(tmp_path):
     assert official.frame.unit == 1 and official.camera_radius == pytest.approx(1.1 * 0.6)
     assert paper.colors[:, 1].min() > 0.05
     assert not any(load_preset(name).data.whole_capture for name in ("cpu", "gpu", "paper"))
-    assert all(load_preset(name).rounds.planner == "between" for name in ("cpu", "gpu", "paper"))
+    assert all(load_preset(name).rounds.planner != "walk" for name in ("cpu", "gpu", "paper"))
 
 
 @pytest.mark.parametrize("preset", ["paper", "official"])

@@ -33,9 +33,11 @@ _MAX_PIVOT = 3.0
 def plan_round(scene: Scene, config: Config, index: int, before: Mapping[int, Camera]) -> dict[int, Camera]:
     """Where the planner's poses stand in round number `index`, from 0, by their numbers."""
     settings = config.rounds
-    if settings.planner == "between":
+    if settings.planner == "fixed" and index:
+        return {}
+    if settings.planner != "walk":
         # Early splats are only right near the photos, so poses start there and move outward.
-        outward = 0.5 + index / max(len(round_steps(config)) - 1, 1)
+        outward = 1 if settings.planner == "fixed" else 0.5 + index / max(len(round_steps(config)) - 1, 1)
         random = np.random.default_rng([config.seed, index, 2])
         poses = plan_poses(scene.cameras, settings.poses, settings.spread * outward, random, scene.points)
         return dict(enumerate(poses, 1))
