@@ -115,7 +115,8 @@ class LossConfig:
     novel_share: Share = 0.5
     """Share of the draws that take a novel view. It is less where photos outnumber them."""
     full_share_gap: Amount = 1.0
-    """It also shrinks where photos are nearer to their neighbours than this, in distance plus radians."""
+    """It also shrinks where photos are nearer to their neighbours than this, in distance plus radians.
+    With 0, neither it nor the number of poses does."""
     photo_weight: Amount = 1.0
     """Weight of a photo's loss."""
     novel_weight: Amount = 1.0
@@ -127,7 +128,7 @@ class RoundsConfig:
     """When and where views are generated."""
 
     poses: Annotated[int, Meta(ge=0, le=1000)]
-    """Number of novel poses."""
+    """Number of novel poses. Photos that are very close together get fewer, though at least six."""
     at: tuple[Share, ...]
     """Shares of the run at which a round starts."""
     spread: Amount = 0.4

@@ -51,6 +51,16 @@ def test_each_round_has_new_poses_further_from_the_photos(demo):
     assert not plan_round(demo, changed(config, rounds={"planner": "fixed"}), 1, {})
 
 
+def test_photos_that_are_very_close_together_get_fewer_poses(demo):
+    close = replace(
+        demo, photos=tuple(replace(demo.photos[0], camera=c) for c in planned(demo.cameras[:2], 9, 0.1))
+    )
+    assert [len(plan_round(scene, quick_config(rounds={"poses": 16}), 0, {})) for scene in (demo, close)] == [
+        16,
+        6,
+    ]
+
+
 def test_poses_follow_an_orbit_and_face_its_centre():
     cameras = [camera.posed(camera.rotation, camera.position / 3.16) for camera in orbit(4)]
     poses = planned(cameras, 12, 0.25)

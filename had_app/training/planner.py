@@ -16,13 +16,14 @@ from scipy.spatial.transform import Rotation
 
 from had_app.config import Config
 from had_app.errors import UserError
-from had_app.scene.camera import Camera, meeting_depth, pose_distances, turned_towards
+from had_app.scene.camera import Camera, meeting_depth, pose_distances, turned_towards, usual_gap
 from had_app.scene.load import Scene
 from had_app.training.schedule import round_steps
 from had_app.training.walk import walk
 
 _MARGIN = 0.15
 """Of a path, at each end, is too near a photo to need a pose."""
+_CLOSE, _FEWEST = 0.4, 6
 _CLEARANCE = 0.5
 _MAX_POINTS = 20_000
 _NEIGHBOURS = 2
@@ -39,7 +40,9 @@ def plan_round(scene: Scene, config: Config, index: int, before: Mapping[int, Ca
         # Early splats are only right near the photos, so poses start there and move outward.
         outward = 1 if settings.planner == "fixed" else 0.5 + index / max(len(round_steps(config)) - 1, 1)
         random = np.random.default_rng([config.seed, index, 2])
-        poses = plan_poses(scene.cameras, settings.poses, settings.spread * outward, random, scene.points)
+        poses = plan_poses(
+            scene.cameras, _count(scene.cameras, config), settings.spread * outward, random, scene.points
+        )
         return dict(enumerate(poses, 1))
     if not scene.targets:
         raise UserError(
@@ -48,6 +51,12 @@ def plan_round(scene: Scene, config: Config, index: int, before: Mapping[int, Ca
         )
     stride = settings.stride if len(round_steps(config)) > 1 else float("inf")
     return dict(enumerate(walk(list(before.values()) or scene.cameras, scene.targets, stride), 1))
+
+
+def _count(cameras: Sequence[Camera], config: Config) -> int:
+    """Where photos are so close that few steps go to novel views, most views would be made in vain."""
+    most, close = config.rounds.poses, _CLOSE * config.loss.full_share_gap
+    return min(most, max(_FEWEST, round(most * usual_gap(cameras) / close))) if close else most
 
 
 def plan_poses(
