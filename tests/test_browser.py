@@ -18,6 +18,7 @@ from PIL import Image
 from plyfile import PlyData
 
 from had_app import api
+from had_app.raster.render import render
 from had_app.resources import DEMO_SCENE
 from had_app.training import edits as e
 from had_app.training.run import Run
@@ -354,11 +355,18 @@ def test_edit_and_deliver(browser, run, tmp_path):
     frames = imageio.mimread(tmp_path / "a.mp4")
     assert len(frames) == 150 and np.abs(frames[0].astype(float) - frames[-1]).mean() > 2
     assert list(map(type, run.record().edits)) == [e.Erase, e.Crop, e.SetUpright, e.RemoveGenerated]
+    assert (tmp_path / "a.html").read_bytes().lower().startswith(b"<!doctype html>")
 
-    offline = browser.new_context(offline=True, viewport={"width": 480, "height": 270}).new_page()
-    offline.goto((tmp_path / "a.html").as_uri())
-    until(lambda: np.ptp(viewport(offline)[0], axis=2).mean() > 15)
-    offline.close()
+
+def test_the_exported_page_shows_the_splats_offline(browser, trained, tmp_path):
+    api.open_run(trained.folder).export(tmp_path / "a.html")
+    state = trained.state("cpu")
+    truth = render(state.visible_splats(), state.cameras[0].with_side(1024)).color.permute(1, 2, 0).numpy()
+    page = browser.new_context(offline=True, viewport={"width": 1024, "height": 576}).new_page()
+    page.goto((tmp_path / "a.html").as_uri())
+    # Away from the viewer's own buttons and notes. Splats drawn in the wrong order miss by over twice this.
+    until(lambda: np.abs(viewport(page)[0] / 255 - truth)[200:].mean() < 0.06)
+    page.close()
 
 
 def test_a_render_that_raises_is_shown_and_training_goes_on(browser, tmp_path):

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 import torch
 from builders import floor_cameras, quick_config, random_splats
+from builders import orbit as level_cameras
 from test_trainer import of_type, watched
 
 from had_app.errors import UserError
 from had_app.multiview.backdrop import joined
 from had_app.raster.render import render
 from had_app.scene.camera import up_direction
+from had_app.scene.photos import Photo
 from had_app.splats.ply import read_ply
 from had_app.splats.splats import splats_from_points
 from had_app.training import edits as e
@@ -152,8 +154,6 @@ def floor_splats():
 
 
 def floor_photos():
-    from had_app.scene.photos import Photo
-
     return [Photo("", camera, torch.zeros(3, 48, 64, dtype=torch.uint8)) for camera in floor_cameras()]
 
 
@@ -182,10 +182,10 @@ def test_provenance_follows_the_pixels_that_are_kept():
     assert generated_shares(splats, photos, [masked], loss).nan_to_num().max() == 0
 
 
-def test_up_is_found_from_the_floor_and_from_level_cameras(demo):
+def test_up_is_found_from_the_floor_and_from_level_cameras():
     np.testing.assert_allclose(e.surface_normal(floor_splats(), floor_cameras()[0]), (0, 0, 1), atol=0.03)
-    from builders import orbit as level_cameras
-
+    with pytest.raises(UserError, match="not flat"):
+        e.surface_normal(random_splats(3000, spread=0.5, size=0.03), floor_cameras()[0])
     assert up_direction(level_cameras(5))[2] > 0.97
 
 

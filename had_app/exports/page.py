@@ -12,6 +12,11 @@ from had_app.splats.splats import Splats
 
 _ZOOM = 8.0
 """The viewer keeps covariances in 16 bits, and working units times this lie best within their range."""
+_WORKERS = """<script>window.Worker = class extends Worker {
+  constructor(url, options) { if (`${url}`.startsWith("blob:null")) throw Error(); super(url, options); }
+};</script>"""
+"""In a page opened from a file, the worker that sorts the splats never starts from a blob, and says nothing.
+Refusing it aloud makes the viewer fall back on a data URL."""
 
 
 def encode_page(splats: Splats, cameras: Sequence[Camera], up: np.ndarray) -> bytes:
@@ -29,6 +34,6 @@ def encode_page(splats: Splats, cameras: Sequence[Camera], up: np.ndarray) -> by
         start, first = server.initial_camera, cameras[0]
         start.position, start.look_at = _ZOOM * first.position, _ZOOM * (first.position + first.forward)
         start.up, start.fov, start.far = up, first.vertical_fov, 10_000
-        return server.scene.as_html(dark_mode=True).encode()
+        return server.scene.as_html(dark_mode=True).replace("</head>", f"{_WORKERS}</head>", 1).encode()
     finally:
         close_server(server)

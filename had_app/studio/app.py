@@ -1,5 +1,6 @@
 """The studio: the page's panels, wired to a trainer's commands and events."""
 
+import time
 from typing import Self
 
 import viser
@@ -57,7 +58,7 @@ class StudioApp:
                 self._baseline = Baseline(board, viewport)
                 TrueError(board)
         panel.dock_left()
-        panel.set_width(340 if first.height > first.width or not has_views else 470)
+        _fit_width(board, panel, 340 if first.height > first.width or not has_views else 470)
 
         with gui.add_folder("View", expand_by_default=False):
             ViewPanel(board, viewport, Frustums(board))
@@ -98,3 +99,18 @@ class StudioApp:
             self._plots.hear(event)
         elif isinstance(event, m.Notice) and event.text not in self.board.scene.notes:
             notify(self.board.server, "Note", event.text)
+
+
+def _fit_width(board: Board, panel: viser.PanelHandle, width: int) -> None:
+    """Once the first tab has laid itself out, widen the panel if its viewport has room to spare."""
+    panel.set_width(width)
+    looks_at: list[float] = []
+
+    def widen() -> None:
+        looks_at.append(time.monotonic())
+        if looks_at[-1] - looks_at[0] > 1:
+            board.inbox.slow_redraws.remove(widen)
+            if all(client.camera.aspect > 1 for client in board.server.get_clients().values()):
+                panel.set_width(round(1.4 * width))
+
+    board.inbox.slow_redraws.append(widen)

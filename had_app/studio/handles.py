@@ -56,9 +56,9 @@ def level_up(camera: Camera, up: Float[np.ndarray, "3"]) -> Float[np.ndarray, "3
 
 def behind(camera: Camera) -> Camera:
     """Over the camera's shoulder, so that both it and what it sees are in view."""
-    turn = SO3.from_x_radians(-0.085).as_matrix()
+    turn = SO3.from_x_radians(-0.055).as_matrix()
     return camera.posed(
-        camera.rotation @ turn, camera.position - 0.3 * camera.forward - 0.11 * camera.rotation[:, 1]
+        camera.rotation @ turn, camera.position - 0.3 * camera.forward - 0.07 * camera.rotation[:, 1]
     )
 
 

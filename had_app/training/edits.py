@@ -25,7 +25,7 @@ Number = Annotated[float, Meta(ge=-1e12, le=1e12)]
 Vector = tuple[Number, Number, Number]
 
 FARTHEST = 1e12
-_PATCH = 24
+_PATCH, _FLATNESS = 24, 0.01
 
 
 class _Edit(msgspec.Struct, frozen=True, tag=True):
@@ -114,6 +114,8 @@ def surface_normal(splats: Splats, camera: Camera) -> Float[np.ndarray, "3"]:
         1e-12
     )
     best = np.where(normals.any(axis=1), np.median(gaps, axis=0), np.inf).argmin()
+    if np.median(gaps[:, best]) > _FLATNESS * np.median(depths):
+        raise UserError("The middle of the view is not flat. Aim at a clear part of the floor or a table.")
     flat = points[gaps[:, best] <= np.median(gaps[:, best])]
     normal = np.linalg.svd(flat - flat.mean(axis=0), full_matrices=False)[2][2]
     return normal if normal @ (camera.position - flat[0]) > 0 else -normal
