@@ -4,7 +4,6 @@ import contextlib
 import io
 import os
 import re
-import signal
 import subprocess
 import sys
 import tempfile
@@ -45,7 +44,7 @@ def studio(arguments: list[str], errors: Any = None, **environment: str) -> Iter
                     started,
                 )
             finally:
-                process.send_signal(signal.SIGINT)
+                process.terminate()
                 process.communicate()
 
 

@@ -14,8 +14,9 @@ from had_app.cli.main import main
 from had_app.learning import loop
 from had_app.learning.batches import Batches
 from had_app.learning.curate import curate
-from had_app.learning.objectives import prior_loss, scorer_loss
+from had_app.learning.objectives import prior_loss
 from had_app.learning.pairs import list_pairs, read_pair, write_pairs
+from had_app.multiview.evidence import groups
 from had_app.priors.builtin import BuiltinPrior, PriorNetwork
 from had_app.resources import DEMO_SCENE
 from had_app.scene.load import load_scene
@@ -67,7 +68,12 @@ def test_the_three_commands_make_models_that_learn(tmp_path, capsys, device):
     before, after = (prior_loss(network, batch, random(0)) for network in priors)
     assert after < before - 0.002
     scorers = ScorerNetwork().to(device), ScorerNetwork.load(Path(scorer), device)
-    before, after = (scorer_loss(priors[1], network, batch, random(0)) for network in scorers)
+    render, warps = groups(batch.evidence)
+    candidates = priors[1](render, warps[:, 0]).clamp(0, 1)[:, None]
+    truth = (candidates - batch.truth[:, None]).abs().mean(dim=2)
+    before, after = (
+        (network(batch.evidence, candidates) - truth).square().mean().sqrt() for network in scorers
+    )
     assert after < 0.9 * before
 
 

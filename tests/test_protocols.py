@@ -34,7 +34,7 @@ def test_the_official_schedule():
 
 
 def test_the_dl3dv_split(tmp_path):
-    split = choose_split(tmp_path, 300, 9, "dl3dv")
+    split = choose_split(tmp_path, [False] * 300, 9, "dl3dv")
     assert split.train_ids == list(range(0, 265, 33))
     assert (len(split.test_ids), split.test_ids[:3]) == (73, [1, 5, 9])
     assert (len(split.target_ids), split.target_ids[:3]) == (109, [2, 4, 7])
