@@ -19,12 +19,30 @@ from urllib.parse import urlsplit
 import viser
 import websockets.asyncio.server
 from viser import _messages
+from viser.infra._async_message_buffer import AsyncMessageBuffer
 from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Request, Response
 
 from had_app.errors import UserError
 
 Handler = Callable[[ServerConnection, Request], Response | None]
+
+
+_push = AsyncMessageBuffer.push
+
+
+def _push_despite_race(self: AsyncMessageBuffer, message: Any) -> None:
+    """viser wakes its senders from our thread, and now and then one leaves the queue meanwhile. The message
+    is stored by then, so only the waking has to be done again, on the senders' own thread."""
+    try:
+        _push(self, message)
+    except RuntimeError as error:
+        if "deque mutated" not in str(error):
+            raise
+        self.event_loop.call_soon_threadsafe(self.message_event.set)
+
+
+AsyncMessageBuffer.push = _push_despite_race  # type: ignore[method-assign]
 
 
 def check_address(host: str, port: int) -> None:

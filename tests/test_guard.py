@@ -2,6 +2,7 @@
 
 import http.client
 import socket
+from unittest import mock
 from urllib.parse import urlsplit
 
 import pytest
@@ -90,3 +91,12 @@ def test_another_host_needs_the_secret(public):
     assert socket_opens(url, "lab:8080", "http://lab:8080", url.path.rstrip("/"))
     assert not socket_opens(url, "lab:8080", "http://lab:8080")
     assert not socket_opens(url, "lab:8080", "http://evil.example", url.path)
+
+
+def test_a_sender_that_wakes_in_the_middle_of_a_push_loses_no_message(local):
+    buffer = local[0]._websock_server.get_message_buffer()
+    buffer.message_event.clear()
+    waiters = buffer.message_event._waiters
+    waiters.extend([mock.Mock(done=lambda: waiters.clear() or True)] * 2)
+    local[0].gui.add_html("arrived")
+    assert "arrived" in repr(buffer.message_from_id)
