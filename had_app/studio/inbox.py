@@ -73,6 +73,7 @@ class Inbox:
                 for redraw in self.redraws + (self.slow_redraws if due else []):
                     with telling(self._server, "The page could not be updated"):
                         redraw()
+                self._server.flush()
                 slow_at = time.monotonic() if due else slow_at
 
 

@@ -18,10 +18,10 @@ _BINS = 50
 
 
 def figure(pixels: Pixels, caption: str, note: str = "", *, lossless: bool = False, extra: str = "") -> str:
-    """`extra` is HTML that lies over the picture."""
+    """`lossless` is for grey pictures. `extra` is HTML that lies over the picture."""
     image, file = to_image(pixels), io.BytesIO()
     if lossless:
-        image.save(file, kind := "png", compress_level=1)
+        image.convert("L").save(file, kind := "png", compress_level=1)
     else:
         image.thumbnail((_MAX_SIDE, _MAX_SIDE), Image.Resampling.BILINEAR)
         image.save(file, kind := "jpeg", quality=88)
