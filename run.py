@@ -43,7 +43,7 @@ def check(pytest_arguments: list[str]) -> int:
         subprocess.call([npm, "install", "--silent", "--ignore-scripts", "--prefix", VENV, SPLAT_TRANSFORM])
     os.environ["PATH"] += f"{os.pathsep}{reader.parent}"
     # Most tests wait on one thread, so two files run at once. torch's idle threads would only get in the way.
-    pytest = ["pytest", "-n", "2", "--dist", "loadfile", *pytest_arguments]
+    pytest = ["pytest", "-n", "2", "--dist", "loadfile", "--no-loadscope-reorder", *pytest_arguments]
     os.environ["OMP_NUM_THREADS"] = "1"
     tools = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], pytest]
     return max(abs(subprocess.call([PYTHON, "-m", *tool], cwd=ROOT)) for tool in tools)

@@ -334,7 +334,8 @@ def test_edit_and_deliver(browser, run, tmp_path):
         press(page, "Undo")
         expect(page.get_by_label("Crop box")).not_to_be_checked()
         assert count() == erased
-        page.get_by_role("slider").filter(visible=True).last.press("Home")
+        for _ in range(8):
+            page.get_by_role("slider").filter(visible=True).last.press("ArrowLeft")
         for number, button in enumerate(["Redo", "Photos", "Remove generated splats"], start=2):
             press(page, button)
             expect(page.get_by_text(f"Edits: {number}.")).to_be_visible()
@@ -348,7 +349,7 @@ def test_edit_and_deliver(browser, run, tmp_path):
         drag(page, middle(page) + np.array([-100, 300]), (80, 0))
         page.keyboard.press("k")
         expect(page.get_by_label("Path", exact=True).first).to_have_value("Keyframes")
-        choose(page, "Size", "480")
+        choose(page, "Video size", "480")
         downloaded(page, "Render the video").save_as(tmp_path / "a.mp4")
         choose(page, "Format", "Web page")
         downloaded(page, "Download Web page").save_as(tmp_path / "a.html")

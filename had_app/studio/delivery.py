@@ -117,7 +117,10 @@ class VideoPanel:
         )
         self._seconds = gui.add_slider("Seconds", 1, 60, 1, 5, marks=(), hint="The video's length.")
         self._side = gui.add_dropdown(
-            "Size", ["480", "960", "1280", "1920"], initial_value="960", hint="The longer side, in pixels."
+            "Video size",
+            ["480", "960", "1280", "1920"],
+            initial_value="960",
+            hint="The longer side, in pixels.",
         )
         self._button = board.button(
             "Render the video", "Download it as an MP4.", self._render, icon=viser.Icon.MOVIE
