@@ -1,6 +1,6 @@
 """Each feature's time through Python, the command line and the studio, on copies of a finished run.
 
-python -m benchmarks.features RUN --splats 60000 600000
+python -m benchmarks.features RUN --splats 70000 700000 --photos FOLDER...
 """
 
 import shutil
@@ -35,6 +35,18 @@ def timed(feature: str, way: str) -> Iterator[None]:
     started = time.perf_counter()
     yield
     _times[feature][way] = time.perf_counter() - started
+
+
+def command(*arguments: str | Path) -> None:
+    subprocess.run([*COMMAND, *arguments], check=True, stdout=subprocess.DEVNULL)
+
+
+def print_table(title: str) -> None:
+    print(f"\n| Seconds, {title} | {' | '.join(WAYS)} |\n{'|---' * 4}|")
+    for feature, ways in _times.items():
+        cells = (f"{ways[way]:.2f}" if way in ways else "" for way in WAYS)
+        print(f"| {feature} | {' | '.join(cells)} |", flush=True)
+    _times.clear()
 
 
 def grow(run: Run, count: int) -> None:
@@ -95,9 +107,9 @@ def through_commands(run: Run, work: Path) -> None:
             f"Export {format}": ["export", "--to", work / f"a{suffix}"] for format, suffix in SUFFIXES.items()
         },
     }
-    for name, (command, *flags) in commands.items():
-        with timed(name, "Command"):
-            subprocess.run([*COMMAND, command, run.folder, *flags], check=True, stdout=subprocess.DEVNULL)
+    for feature, (name, *flags) in commands.items():
+        with timed(feature, "Command"):
+            command(name, run.folder, *flags)
 
 
 def through_studio(run: Run) -> None:
@@ -117,9 +129,11 @@ def through_studio(run: Run) -> None:
             tab.listen(0.3)
             download(f"Export {format}", f"Download {label}")
         tab.set("Seconds", 1)
+        tab.set("Generated above", 0.2)
         download("Render 30 frames", "Render the video")
         presses = {
             "Remove floaters": ("Remove floaters", True),
+            "Remove generated": ("Remove generated splats", True),
             "Crop": ("Crop box", True),
             "Undo": ("Edits", "Undo"),
         }
@@ -129,10 +143,30 @@ def through_studio(run: Run) -> None:
             with timed(feature, "Studio"):
                 tab.set(*press)
                 tab.wait(lambda: tab.frames > frames)  # noqa: B023
+        with timed("A round", "Studio"):
+            tab.set("Run a round now")
+            tab.wait(lambda: "generating" in tab.status)
+            tab.wait(lambda: "generating" not in tab.status)
 
 
-def main(run: tyro.conf.Positional[Path], splats: tuple[int, ...] = (60_000, 600_000)) -> None:
-    """The run needs held-out photos and a prior."""
+def solve_poses(photos: Path, work: Path) -> None:
+    """From plain photos to the end of a run of one step, or in the studio to its first picture."""
+    feature, flags = f"Solve {len(list(photos.iterdir()))} photos", ["--steps", "1", "--prior", "none"]
+    with timed(feature, "Python"):
+        api.train(photos, work / "a", steps=1, prior="none")
+    with timed(feature, "Command"):
+        command("train", photos, "--out", work / "b", *flags)
+    with studio([str(photos), *flags]) as running, Tab(running.url) as tab:
+        tab.wait(lambda: tab.frames, patience=3600)
+        _times[feature]["Studio"] = time.perf_counter() - running.started
+
+
+def main(
+    run: tyro.conf.Positional[Path],
+    splats: tuple[int, ...] = (70_000, 700_000),
+    photos: tuple[Path, ...] = (),
+) -> None:
+    """The run needs held-out photos and a prior. `photos` are folders of plain photos."""
     for count in splats:
         with tempfile.TemporaryDirectory() as folder:
             copy = Run(shutil.copytree(run, Path(folder) / "run"))
@@ -140,12 +174,11 @@ def main(run: tyro.conf.Positional[Path], splats: tuple[int, ...] = (60_000, 600
             through_python(copy, Path(folder))
             through_commands(copy, Path(folder))
             through_studio(copy)
-        print(f"\n| Seconds, {count:,} splats | {' | '.join(WAYS)} |\n{'|---' * 4}|")
-        for feature, ways in _times.items():
-            print(
-                f"| {feature} | {' | '.join(f'{ways[way]:.2f}' if way in ways else '' for way in WAYS)} |",
-                flush=True,
-            )
+        print_table(f"{count:,} splats")
+    for each in photos:
+        with tempfile.TemporaryDirectory() as folder:
+            solve_poses(each, Path(folder))
+        print_table(each.name)
 
 
 if __name__ == "__main__":

@@ -362,7 +362,11 @@ def test_edit_and_deliver(browser, run, tmp_path):
 def test_the_exported_page_shows_the_splats_offline(browser, trained, tmp_path):
     api.open_run(trained.folder).export(tmp_path / "a.html")
     state = trained.state("cpu")
-    truth = render(state.visible_splats(), state.cameras[0].with_side(1024)).color.permute(1, 2, 0).numpy()
+    truth = (
+        render(state.snapshot().splats, state.thumbnails[0].camera.with_side(1024))
+        .color.permute(1, 2, 0)
+        .numpy()
+    )
     page = browser.new_context(offline=True, viewport={"width": 1024, "height": 576}).new_page()
     page.goto((tmp_path / "a.html").as_uri())
     # Away from the viewer's own buttons and notes. Splats drawn in the wrong order miss by over twice this.

@@ -29,6 +29,7 @@ from had_app.scene.photos import Photo
 from had_app.splats.ply import read_ply
 from had_app.splats.splats import Splats
 from had_app.training import edits as e
+from had_app.training.messages import Snapshot
 from had_app.training.trainer import Trainer
 
 TILT = Rotation.from_euler("xz", (30, 50), degrees=True).as_matrix()
@@ -55,8 +56,15 @@ def export_of(frame, upright=None):
     ]
     photos = tuple(Photo("", camera, torch.zeros(3, 72, 96, dtype=torch.uint8)) for camera in cameras)
     return Export(
-        Scene(Path("a"), frame, photos, np.empty((0, 3)), np.empty((0, 3)), 96), splats, (), (), upright
+        Scene(Path("a"), frame, photos, np.empty((0, 3)), np.empty((0, 3)), 96),
+        Snapshot(0, splats, (), 0),
+        (),
+        upright,
     )
+
+
+def with_snapshot(export, **changes):
+    return replace(export, snapshot=replace(export.snapshot, **changes))
 
 
 def read_glb(path):
@@ -95,7 +103,7 @@ def test_a_format_renders_like_the_splats(reader, tmp_path, format, upright):
         placed = export.place(camera)
         if not upright:
             np.testing.assert_allclose(placed.position, 100 * camera.position + (500, -200, 30))
-        truth = render(export.splats, camera, sh_degree=0 if format == "splat" else 3).color
+        truth = render(export.snapshot.splats, camera, sh_degree=0 if format == "splat" else 3).color
         drawn = render(back, placed.posed(axes @ placed.rotation, axes @ placed.position)).color
         assert -10 * (drawn - truth).square().mean().log10() > LEAST_PSNR[format]
 
@@ -116,7 +124,7 @@ def test_upright_is_level_and_follows_the_users_choice():
         abs(replace(export, upright=True).place(c).rotation[1, 0]) < 0.02 for c in export.scene.cameras
     )
     camera = export.scene.cameras[1]
-    chosen = replace(export, edits=[e.SetUpright(tuple(camera.rotation[:, 0]))])
+    chosen = with_snapshot(export, edits=(e.SetUpright(tuple(camera.rotation[:, 0])),))
     np.testing.assert_allclose(chosen.place(camera).rotation[:, 0], (0, -1, 0), atol=1e-9)
 
 
@@ -125,7 +133,7 @@ def test_what_a_format_cannot_hold_is_said():
     with pytest.raises(UserError, match="Export them upright"):
         export_of(Frame(unit=1e-4)).encode("spz")
     assert export_of(Frame(unit=1e-4), upright=True).encode("spz")
-    nothing = replace(export := export_of(Frame()), splats=export.splats.rows(torch.arange(0)))
+    nothing = with_snapshot(export := export_of(Frame()), splats=export.snapshot.splats.rows(torch.arange(0)))
     with pytest.raises(UserError, match="no splats"):
         nothing.encode("sog")
 

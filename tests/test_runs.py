@@ -64,9 +64,16 @@ def test_a_run_moves_with_its_scene_and_works_without_it(tmp_path, capsys):
         trainer.send(m.Configure(steps=40))
         trainer.send(e.Crop((0, 0, 0), (1, 0, 0, 0), (0.3, 0.3, 0.3)))
         assert trainer.wait().step == 25
-    assert 0 < len(run.state(CPU).visible_splats()) < 300
+    assert 0 < len(run.state(CPU).snapshot().splats) < 300
     assert main(["train", str(scene), "--out", str(run.folder)]) == 0
     assert run.record().step == 40 and run.scene_path() == scene
+
+
+def test_a_dataset_is_refused_once_the_photos_have_changed(tmp_path):
+    result = api.train(write_transforms(tmp_path / "scene"), tmp_path / "run", **QUICK)
+    shutil.copyfile(tmp_path / "scene/images/0.png", tmp_path / "scene/images/1.png")
+    with pytest.raises(UserError, match="other photos"):
+        result.export(tmp_path / "a.zip")
 
 
 def test_opening_a_finished_run_leaves_its_splats_alone(demo, run):

@@ -143,7 +143,7 @@ def test_edits_are_undone_redone_saved_and_outlast_training(paused, demo, run):
     inner = e.Erase(erase.camera, (0.35, 0.28), (0.65, 0.72))
     assert inner.contains(exported).sum() <= 0.02 * inner.contains(whole).sum()
     assert e.Crop(crop.centre, crop.wxyz, (1.201,) * 3).contains(exported).all()
-    assert len(run.state(CPU).visible_splats()) == len(exported)
+    assert len(run.state(CPU).snapshot().splats) == len(exported)
     obey(paused, m.Undo(), m.Undo(), e.SetUpright((0, 1, 0)), m.Redo())
     assert len(splats_of(paused)) == 1500 and run.record().edits == [e.SetUpright((0, 1, 0))]
 

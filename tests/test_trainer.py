@@ -11,6 +11,7 @@ from had_app import threads
 from had_app.errors import UserError
 from had_app.training import messages as m
 from had_app.training import trainer as trainer_module
+from had_app.training.edits import Crop
 from had_app.training.run import Run
 from had_app.training.trainer import Trainer
 
@@ -156,6 +157,24 @@ def test_a_failing_prior_holds_training_and_loses_nothing(demo, run, prior, erro
     assert len(of_type(events, m.Failed)) == 1 and run.state(CPU).record.step == 18
     train(demo, quick_config(), run)
     assert run.state(CPU).record.step == 60
+
+
+def test_an_edit_does_not_wait_for_the_final_evaluation_and_that_starts_again(demo, run, monkeypatch):
+    trainer, events = watched(demo, quick_config(prior="none"), run)
+    evaluate, sizes = trainer_module.evaluate, []
+
+    def spy(*arguments):
+        if not sizes:
+            trainer.send(Crop((0, 0, 0), (1, 0, 0, 0), (0.3, 0.3, 0.3)))
+        sizes.append(len(trainer.outline.edits))
+        return evaluate(*arguments)
+
+    monkeypatch.setattr(trainer_module, "evaluate", spy)
+    with trainer:
+        trainer.wait()
+    assert sizes == [0] + [1] * len(demo.held_out)
+    (finished,) = of_type(events, m.Finished)
+    assert finished.edited and len(finished.evaluation.photos) == len(demo.held_out)
 
 
 def test_it_saves_by_itself(demo, run, monkeypatch):

@@ -75,8 +75,7 @@ def _from_files(options: Score, config: Config) -> "tuple[Scene, list[Generated]
     capture = read_capture(folder, config.data.photo_folder, run.poses if run.poses.is_dir() else None)
     generated = read_generated(options.images, find_pose(options.pose, capture, config.max_side))
     if run.exists():
-        run.require_scene(scene := run.scene())
-        return scene, [generated]
+        return run.scene(), [generated]
     split = choose_split(
         folder, [shot.for_testing for shot in capture.shots], config.train_views, config.data.split
     )

@@ -25,8 +25,9 @@ from had_app.scene.frame import Frame
 from had_app.scene.load import Scene
 from had_app.splats.ply import encode_ply, in_input_frame
 from had_app.splats.splats import Splats
-from had_app.training.edits import Edit, SetUpright, in_force, up_of
+from had_app.training.edits import SetUpright, in_force, up_of
 from had_app.training.fit import Target
+from had_app.training.messages import Snapshot
 from had_app.training.poses import novel_targets
 from had_app.training.run import Run
 
@@ -46,8 +47,7 @@ class Export:
     """Everything here is in the working frame."""
 
     scene: Scene
-    splats: Splats
-    edits: Sequence[Edit]
+    snapshot: Snapshot
     novel: Sequence[Target]
     upright: bool | None = None
     """By default, only if the run was set upright."""
@@ -59,11 +59,11 @@ class Export:
         state = run.state(cpu, views=format in ("dataset", "cameras"))
         novel = novel_targets(state.record.poses, state.views, run.config(), cpu)
         scene = run.scene() if format == "dataset" else run.absent_scene()
-        return Export(scene, state.visible_splats(), state.record.edits, novel, upright)
+        return Export(scene, state.snapshot(), novel, upright)
 
     @property
     def is_upright(self) -> bool:
-        return in_force(self.edits, SetUpright) is not None if self.upright is None else self.upright
+        return in_force(self.snapshot.edits, SetUpright) is not None if self.upright is None else self.upright
 
     def note(self, format: Format) -> str | None:
         """What the user must know to place the file."""
@@ -88,9 +88,17 @@ class Export:
             from had_app.exports.page import encode_page
 
             cameras = self.scene.cameras
-            return encode_page(in_input_frame(self._sound(), Frame()), cameras, up_of(self.edits, cameras))
+            return encode_page(
+                in_input_frame(_sound(self.snapshot.splats), Frame()),
+                cameras,
+                up_of(self.snapshot.edits, cameras),
+            )
         rotation, frame = self._placement()
-        splats = turned(self._sound(), rotation) if self.is_upright else self._sound()
+        splats = (
+            turned(_sound(self.snapshot.splats), rotation)
+            if self.is_upright
+            else _sound(self.snapshot.splats)
+        )
         if format == "ply":
             return encode_ply(splats, frame)
         splats = in_input_frame(splats.trimmed(), frame)
@@ -110,17 +118,11 @@ class Export:
         else:
             write_atomically(path, self.encode(format))
 
-    def _sound(self) -> Splats:
-        splats = self.splats.rows(self.splats.is_finite()).to("cpu")
-        if not len(splats):
-            raise UserError("The edits leave no splats to export. Undo the crop or the last removal.")
-        return splats
-
     def _placement(self) -> tuple[Float[np.ndarray, "3 3"], Frame]:
         """Upright is a PLY viewer's: y points down, and z where the first photo looks."""
         if not self.is_upright:
             return np.eye(3), self.scene.frame
-        first, down = self.scene.cameras[0], -up_of(self.edits, self.scene.cameras)
+        first, down = self.scene.cameras[0], -up_of(self.snapshot.edits, self.scene.cameras)
         level = max(
             first.rotation[:, 0],
             first.rotation[:, 1] / 2,
@@ -133,13 +135,16 @@ class Export:
         if self.scene.absent:
             raise UserError(f"A dataset holds the photos, and {self.scene.path} is gone. Put it back.")
         rotation, frame = self._placement()
-        splats = self._sound()
-        splats = splats.rows(
-            splats.log_scales.amax(dim=1) <= max(0, splats.log_scales.amax(dim=1).median().item())
-        )
+        splats = _sound(self.snapshot.without_backdrop)
         groups = {"photo": list(map(Target.of, self.scene.photos)), "generated": self.novel}
         placed: dict[str, Sequence[Target]] = {
             name: [replace(target, camera=self.place(target.camera)) for target in targets]
             for name, targets in groups.items()
         }
         return dataset_files(placed, in_input_frame(turned(splats, rotation), frame))
+
+
+def _sound(splats: Splats) -> Splats:
+    if not len(splats := splats.finite()):
+        raise UserError("The edits leave no splats to export. Undo the crop or the last removal.")
+    return splats.to("cpu")

@@ -19,6 +19,8 @@ _BRANCHES = 128
 """The palette of harmonics has this many groups of this many entries."""
 _ROUNDS = 6
 _SAMPLE = 50_000
+_PIECE = 2048
+"""Rows whose distances fit in the cache."""
 
 
 def encode_sog(splats: Splats) -> bytes:
@@ -90,7 +92,8 @@ def _palette(rows: Float[Tensor, "n d"]) -> tuple[Float[Tensor, "entries d"], In
 
 def _cluster(rows: Float[Tensor, "n d"], count: int) -> tuple[Float[Tensor, "count d"], Int[Tensor, " n"]]:
     def nearest(some: Float[Tensor, "m d"]) -> Int[Tensor, " m"]:
-        return torch.addmm(centres.square().sum(dim=1), some, centres.T, alpha=-2).min(dim=1).indices
+        distances = torch.addmm(centres.square().sum(dim=1), some, centres.T, alpha=-2)
+        return torch.from_numpy(distances.numpy().argmin(axis=1))  # Several times faster than torch's.
 
     sample = rows[:: len(rows) // (32 * count) + 1]
     centres = sample[torch.linspace(0, len(sample) - 1, count).long()]
@@ -98,4 +101,4 @@ def _cluster(rows: Float[Tensor, "n d"], count: int) -> tuple[Float[Tensor, "cou
         centres = centres.scatter_reduce(
             0, nearest(sample)[:, None].expand_as(sample), sample, "mean", include_self=False
         )
-    return centres, torch.cat([nearest(part) for part in rows.split(_SAMPLE)])
+    return centres, torch.cat([nearest(part) for part in rows.split(_PIECE)])

@@ -74,8 +74,7 @@ class Optimiser:
     def select(self, rows: Int[Tensor, " new"]) -> None:
         """Keep, repeat and reorder splats."""
         self.splats, self.first_moments, self.second_moments = (
-            part.map(lambda tensor: tensor.index_select(0, rows))
-            for part in (self.splats, self.first_moments, self.second_moments)
+            part.rows(rows) for part in (self.splats, self.first_moments, self.second_moments)
         )
         self.marks = self.marks[rows]
 

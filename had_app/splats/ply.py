@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.lib.recfunctions import structured_to_unstructured
 
 from had_app.errors import UserError
 from had_app.scene import limits
@@ -40,16 +41,11 @@ def in_input_frame(splats: Splats, frame: Frame) -> Splats:
 
 def encode_ply(splats: Splats, frame: Frame) -> bytes:
     """Non-finite splats are left out. Harmonics are padded to degree 3, which some viewers insist on."""
-    splats, offset = in_input_frame(splats.rows(splats.is_finite()), frame).with_degree(3), frame.offset
-    columns = [
-        splats.means,
-        torch.zeros(len(splats), 3),
-        splats.sh_dc,
-        splats.sh_rest.transpose(1, 2).flatten(1),
-        splats.opacity_logits[:, None],
-        splats.log_scales,
-        splats.wxyz,
-    ]
+    splats, offset = in_input_frame(splats.finite(), frame), frame.offset
+    table = torch.zeros(len(splats), 17 + 3 * _REST)
+    table[:, :3], table[:, 6:9] = splats.means, splats.sh_dc
+    table[:, 9:-8].unflatten(1, (3, _REST))[..., : splats.sh_rest.shape[1]] = splats.sh_rest.transpose(1, 2)
+    table[:, -8], table[:, -7:-4], table[:, -4:] = splats.opacity_logits, splats.log_scales, splats.wxyz
     header = [
         "ply",
         "format binary_little_endian 1.0",
@@ -58,7 +54,7 @@ def encode_ply(splats: Splats, frame: Frame) -> bytes:
         *(f"property float {name}" for names in _names(_REST).values() for name in names),
         "end_header\n",
     ]
-    return "\n".join(header).encode() + torch.cat(columns, dim=1).numpy().astype("<f4", copy=False).tobytes()
+    return b"".join(["\n".join(header).encode(), table.numpy().astype("<f4", copy=False).data])
 
 
 def read_ply(path: Path, frame: Frame) -> Splats:
@@ -76,7 +72,7 @@ def read_ply(path: Path, frame: Frame) -> Splats:
         if rest not in (0, 3, 8, 15):
             raise ValueError(f"it has {rest} harmonics per colour")
         fields: dict[str, np.ndarray] = {
-            key: np.array([rows[name] for name in names], dtype=np.float32).reshape(len(names), len(rows)).T
+            key: structured_to_unstructured(rows[names], np.float32) if names else np.empty((len(rows), 0))
             for key, names in _names(rest).items()
             if key != "normals"
         }
@@ -85,7 +81,9 @@ def read_ply(path: Path, frame: Frame) -> Splats:
             f"{path} is not a whole binary splat PLY ({error}). Export it again, uncompressed."
         ) from error
     fields["means"] = frame.points_from_input(fields["means"] + offset)
-    fields["log_scales"] -= math.log(frame.unit)
+    fields["log_scales"] = fields["log_scales"] - math.log(frame.unit)
     fields["opacity_logits"] = fields["opacity_logits"][:, 0]
     fields["sh_rest"] = fields["sh_rest"].reshape(len(rows), 3, rest).transpose(0, 2, 1)
-    return Splats(**{key: torch.tensor(value).float().contiguous() for key, value in fields.items()})
+    return Splats(
+        **{key: torch.from_numpy(value.astype(np.float32, order="C")) for key, value in fields.items()}
+    )

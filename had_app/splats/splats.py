@@ -47,7 +47,8 @@ class Splats:
 
     def rows(self, chosen: Tensor) -> "Splats":
         """By a mask or by indices."""
-        return self.map(lambda tensor: tensor[chosen])
+        indices = chosen.nonzero()[:, 0] if chosen.dtype == torch.bool else chosen
+        return self.map(lambda tensor: tensor.index_select(0, indices.to(tensor.device)))
 
     def with_degree(self, degree: int) -> "Splats":
         """Harmonics are cut off, or padded with zeros."""
@@ -61,6 +62,10 @@ class Splats:
 
     def copy(self) -> "Splats":
         return self.map(lambda tensor: tensor.detach().clone())
+
+    def finite(self) -> "Splats":
+        """Not a copy, if all are."""
+        return self if (chosen := self.is_finite()).all() else self.rows(chosen)
 
     def is_finite(self) -> Bool[Tensor, " n"]:
         # One NaN or infinity spoils a sum, and summing is much faster than testing each value.

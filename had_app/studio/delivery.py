@@ -77,7 +77,7 @@ class Downloads:
         def work() -> None:
             snapshot = reply.result()
             novel = novel_targets(outline.poses, outline.views, outline.config, snapshot.splats.device)
-            export = Export(board.scene, snapshot.splats, snapshot.edits, novel, upright)
+            export = Export(board.scene, snapshot, novel, upright)
             name = f"{board.scene.path.stem}-{snapshot.step}{SUFFIXES[format]}"
             client.send_file_download(name, export.encode(format), save_immediately=True)
             if note := export.note(format):

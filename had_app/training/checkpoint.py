@@ -72,6 +72,11 @@ def read_record(path: Path) -> Record:
         return header.record
 
 
+def read_thumbnails(path: Path) -> tuple[Photo, ...]:
+    with _opened(path) as (file, header):
+        return _thumbnails(file, header)
+
+
 def read_checkpoint(path: Path, device: torch.device, *, views: bool = True) -> State:
     """Shapes are checked, because the kernels trust them and the file may come from a stranger."""
     with _opened(path) as (file, header):
@@ -86,10 +91,7 @@ def read_checkpoint(path: Path, device: torch.device, *, views: bool = True) -> 
         marks = _checked(groups["edits"]["marks"], count).int().to(device)
         shell = groups.get("backdrop")
         backdrop = _splats(shell, len(shell["means"]), rest).to(device) if shell else None
-        thumbnails = tuple(
-            Photo(name, camera, _checked(groups["thumbnails"][str(index)], 3, camera.height, camera.width))
-            for index, (name, camera) in enumerate(header.photos)
-        )
+        thumbnails = _thumbnails(file, header)
         state = State(header.record, Optimiser(splats, first, second, marks), backdrop, thumbnails)
         for index, entry in enumerate(header.views if views else ()):
             view = _view(entry, groups[f"views.{index}"])
@@ -121,6 +123,13 @@ def _opened(path: Path) -> Iterator[tuple[Any, _Header]]:
         raise UserError(
             f"{path} is damaged ({error}). Restore it from a copy, or train a new run."
         ) from error
+
+
+def _thumbnails(file: Any, header: _Header) -> tuple[Photo, ...]:
+    return tuple(
+        Photo(name, c, _checked(file.get_tensor(f"thumbnails.{index}").clone(), 3, c.height, c.width))
+        for index, (name, c) in enumerate(header.photos)
+    )
 
 
 def _splats(tensors: dict[str, Tensor], count: int, rest: int) -> Splats:

@@ -29,8 +29,7 @@ def first_splats(scene: Scene, config: Config, budget: int, *, stereo: bool) -> 
 
 
 def _given(path: Path, scene: Scene, sh_degree: int) -> Splats:
-    splats = read_ply(path, scene.frame)
-    splats = splats.rows(splats.is_finite()).trimmed()
+    splats = read_ply(path, scene.frame).finite().trimmed()
     likeness = []
     for photo in (photo.shrunk_to(48) for photo in spread_over(scene.photos, 6)):
         pictures = torch.stack([render(splats, photo.camera, depth=False).color.clamp(0, 1), photo.image])

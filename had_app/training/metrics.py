@@ -34,6 +34,10 @@ class Evaluation:
     mean: Quality
     photos: dict[str, Quality]
 
+    @staticmethod
+    def of(photos: dict[str, Quality]) -> "Evaluation":
+        return Evaluation(Quality.mean(photos.values()), photos)
+
 
 @torch.no_grad()
 def evaluate(
@@ -52,4 +56,4 @@ def evaluate(
         psnr = -10 * ((image - truth).square().mean() / share).clamp_min(1e-10).log10().item()
         similarity = 1 - (1 - ssim(image, truth, padding).item()) / share
         scores[photo.name] = Quality(psnr, similarity, lpips(image, truth) / share if lpips else None)
-    return Evaluation(Quality.mean(scores.values()), scores)
+    return Evaluation.of(scores)

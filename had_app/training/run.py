@@ -20,7 +20,7 @@ from had_app.presets import changed, defused, differences, load_preset, read_tom
 from had_app.scene.layouts import Unposed, recognise
 from had_app.scene.load import Scene, load_scene
 from had_app.splats.ply import encode_ply, read_ply
-from had_app.training.checkpoint import read_checkpoint, read_record, write_checkpoint
+from had_app.training.checkpoint import read_checkpoint, read_record, read_thumbnails, write_checkpoint
 from had_app.training.drawing import Draw, plain, repaired
 from had_app.training.lpips import Lpips
 from had_app.training.metrics import Evaluation, evaluate
@@ -100,17 +100,20 @@ class Run:
         return load_scene(path, **wanted, poses=poses, frame=frame, report=report)
 
     def scene(self) -> Scene:
+        """The one that was trained. In any other, photos that trained might count as held out."""
         config, path = self.config(), self.scene_path()
         if not path.exists():
             raise UserError(f"This run's scene is no longer at {path}. {self._way_back}")
-        return self.open_scene(path, config)
+        self.require_scene(scene := self.open_scene(path, config))
+        return scene
 
     def absent_scene(self) -> Scene:
         """Enough to view, edit and export the run when its scene is gone."""
-        state, path, none = self.state(torch.device("cpu"), views=False), self.scene_path(), np.empty((0, 3))
+        self._require()
+        path, none = self.scene_path(), np.empty((0, 3))
         notes = (f"The scene is no longer at {path}, so this run cannot train. {self._way_back}",)
-        side = self.config().max_side
-        return Scene(path, state.record.frame, state.thumbnails, none, none, side, notes=notes, absent=True)
+        side, thumbnails = self.config().max_side, read_thumbnails(self.checkpoint)
+        return Scene(path, self.record().frame, thumbnails, none, none, side, notes=notes, absent=True)
 
     @property
     def _way_back(self) -> str:
@@ -181,7 +184,7 @@ class Run:
     def save(self, state: State, config: Config, scene: Path) -> None:
         """The checkpoint comes last, so that wherever a kill falls, the other files are at least as new."""
         self.save_settings(config, scene)
-        write_atomically(self.ply, encode_ply(state.visible_splats(), state.record.frame))
+        write_atomically(self.ply, encode_ply(state.snapshot().splats, state.record.frame))
         write_checkpoint(self.checkpoint, state)
 
     def save_settings(self, config: Config, scene: Path) -> None:
@@ -190,22 +193,21 @@ class Run:
             places["scene_from_run"] = os.path.relpath(scene, self.folder.resolve())
         write_atomically(self.settings, (_HEADING + to_toml(config, places)).encode())
 
-    def save_metrics(self, state: State, evaluation: Evaluation | None) -> None:
+    def save_metrics(self, record: Record, splats: int, evaluation: Evaluation | None) -> None:
         metrics = {
-            "step": state.record.step,
-            "splats": len(state.visible_splats()),
-            "seconds": round(state.record.seconds, 2),
+            "step": record.step,
+            "splats": splats,
+            "seconds": round(record.seconds, 2),
             "held_out": asdict(evaluation) if evaluation else None,
         }
         write_atomically(self.metrics, json.dumps(metrics, indent=2).encode())
 
     def drawing(self, scene: Scene, device: torch.device, repair: Config | None = None) -> Draw:
         """Pictures of `splats.ply`, which is what users take away. `repair` names a prior for them."""
-        self.require_scene(scene)  # In another scene, photos that trained might count as held out.
         if repair:
             state = self.state(device, views=False)
             return repaired(state.queries(scene.photos), repair, device)
-        return plain(read_ply(self.ply, scene.frame).to(device))
+        return plain(read_ply(self.ply, scene.frame).trimmed().to(device))
 
     def test_scene(self) -> Scene:
         scene = self.scene()

@@ -203,11 +203,12 @@ class Session:
         record.round_step, record.waiting = before.step, []
         for number, pose in record.poses.items():
             if number in before.poses and (not pose.pinned or pose.camera is before.poses[number].camera):
-                self.drop_view(number)
+                state.views.pop(number, None)
+                record.urgent = [other for other in record.urgent if other != number]
                 record.poses[number] = replace(pose, camera=before.poses[number].camera)
                 state.earlier[number] = before.earlier.get(number, ())
                 state.views |= {number: before.views[number]} if number in before.views else {}
-        self._before_round = self._queries = None
+        self._before_round = self._queries = self._targets = None
         return f"Back at step {before.step:,}, without that round."
 
     def seconds_left(self) -> float | None:

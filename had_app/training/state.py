@@ -14,6 +14,7 @@ from had_app.scene.photos import Photo
 from had_app.splats.optimiser import Optimiser
 from had_app.splats.splats import Splats
 from had_app.training.edits import Crop, Edit, in_force
+from had_app.training.messages import Snapshot
 from had_app.training.novel import NovelView
 from had_app.training.poses import Pose
 
@@ -60,25 +61,17 @@ class State:
     def count(self) -> int:
         return len(self.optimiser.splats) + len(self.backdrop or ())
 
-    @property
-    def cameras(self) -> list[Camera]:
-        return [photo.camera for photo in self.thumbnails]
-
     def hidden(self) -> Bool[Tensor, " n"]:
         """Which of the optimiser's splats an edit has removed. A crop goes by position instead."""
         marks = self.optimiser.marks
         return (marks > 0) & (marks <= len(self.record.edits))
 
-    def visible_splats(self) -> Splats:
+    def snapshot(self) -> Snapshot:
         """A copy of what is shown and exported."""
-        splats = self.optimiser.splats
-        return joined(
-            self._cropped(splats.rows(~self.hidden())) if self.record.edits else splats,
-            self.visible_backdrop(),
-        )
-
-    def visible_backdrop(self) -> Splats | None:
-        return self.backdrop and self._cropped(self.backdrop)
+        splats, record = self.optimiser.splats, self.record
+        splats = self._cropped(splats.rows(~self.hidden())) if record.edits else splats
+        backdrop = self.backdrop and self._cropped(self.backdrop)
+        return Snapshot(record.step, joined(splats, backdrop), tuple(record.edits), len(backdrop or ()))
 
     def _cropped(self, splats: Splats) -> Splats:
         crop = in_force(self.record.edits, Crop)

@@ -5,7 +5,7 @@ the live splats, so there is no lock: everyone else gets copies.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
@@ -24,7 +24,7 @@ from had_app.scene.load import Scene
 from had_app.threads import torch_threads
 from had_app.training import messages as m
 from had_app.training.drawing import plain
-from had_app.training.metrics import evaluate
+from had_app.training.metrics import Evaluation, Quality, evaluate
 from had_app.training.run import Run
 from had_app.training.session import Session
 from had_app.training.steering import check, steer
@@ -54,6 +54,7 @@ class Trainer:
         self._thread = Thread(target=self._work, name="had-trainer", daemon=True)
         self._pause_at: int | None = 0 if paused else None
         self._finished = self._stopping = self._steered = False
+        self._finishing: Iterator[None] | None = None
         self._error: Exception | None = None
         self._saved_at, self._unsaved = time.monotonic(), False
         self._progress: m.Progress | None = None
@@ -181,7 +182,8 @@ class Trainer:
             with suppress(Empty):
                 self._obey(self._commands.get(timeout=_SETTLE_SECONDS))
         elif session.done and not self._finished:
-            self._finish()
+            self._finishing = self._finishing or self._finish()
+            next(self._finishing, None)
         elif session.done or self._paused:
             self._save_changes()
             self._idle("finished" if session.done else "paused")
@@ -201,7 +203,7 @@ class Trainer:
             case m.Pause():
                 self._pause_at = 0
             case m.Resume(until):
-                self._pause_at, self._error = until, None
+                self._pause_at, self._error, self._finishing = until, None, None
             case m.TakeSnapshot(reply):
                 _answer(reply, self._take_snapshot)
             case m.Probe(camera, reply):
@@ -211,32 +213,29 @@ class Trainer:
             case _:
                 note = steer(session, command)
                 self._unsaved = self._steered = True
+                self._finishing = None
                 self._finished &= tuple(session.state.record.edits) == self.outline.edits
                 self._announce(command)
                 if note:
                     self._publish(m.Notice(note))
 
     def _take_snapshot(self) -> m.Snapshot:
-        state = self._session.state
-        snapshot = m.Snapshot(
-            state.record.step,
-            state.visible_splats(),
-            tuple(state.record.edits),
-            len(state.visible_backdrop() or ()),
-        )
+        snapshot = self._session.state.snapshot()
         if self.device.type == "cuda":  # Its reader uses another stream.
             torch.cuda.current_stream().synchronize()
         return snapshot
 
-    def _finish(self) -> None:
+    def _finish(self) -> Iterator[None]:
+        """A held-out photo at a time, so that the next edit does not wait for them all."""
         self._save_changes()
-        state, evaluation = self._session.state, None
-        splats = state.visible_splats()
-        if self.scene.held_out:
-            photos, padding = self.scene.held_out_photos(), self.config.loss.ssim_padding
-            evaluation = evaluate(plain(splats), photos, padding)
+        state, scores = self._session.state, dict[str, Quality]()
+        splats = state.snapshot().splats
+        for photo in self.scene.held_out_photos():
+            yield
+            scores |= evaluate(plain(splats), [photo], self.config.loss.ssim_padding).photos
+        evaluation = Evaluation.of(scores) if scores else None
         if not self.scene.absent:
-            self.run.save_metrics(state, evaluation)
+            self.run.save_metrics(state.record, len(splats), evaluation)
         self._finished = True
         self._publish(m.Finished(evaluation, edited=len(splats) < state.count))
 

@@ -23,7 +23,10 @@ def write_frames(frames: Iterable[Float[Tensor, "3 h w"]], to: Path, fps: int) -
     partial = to.resolve().with_name(f".{to.stem}.partial.mp4")
     try:
         to.parent.mkdir(parents=True, exist_ok=True)
-        with imageio.get_writer(partial, fps=fps, quality=8, macro_block_size=2) as video:
+        speed = ["-preset", "veryfast"]
+        with imageio.get_writer(
+            partial, fps=fps, quality=8, macro_block_size=2, output_params=speed
+        ) as video:
             for frame in pictures:
                 # H.264 needs even sides, and dropping a line keeps the rest sharp.
                 video.append_data(np.asarray(frame)[: frame.height // 2 * 2, : frame.width // 2 * 2])
