@@ -100,9 +100,9 @@ class McmcConfig:
 class LossConfig:
     """The loss."""
 
-    ssim_share: Share = 0.2
+    ssim_share: Share = 0.4
     """Weight of D-SSIM in a photo's loss. L1 has the rest."""
-    novel_ssim_share: Share = 0.2
+    novel_ssim_share: Share = 0.4
     """The same for a novel view."""
     ssim_padding: SsimPadding = "zero"
     """valid leaves out windows that reach past the edge, in the loss and in the reported SSIM."""
@@ -110,6 +110,8 @@ class LossConfig:
     """Weight of the mean opacity."""
     scale_penalty: Amount = 0.3
     """Weight of the mean size."""
+    haze_penalty: Amount = 0.1
+    """Weight of how far a pixel's splats are spread out in depth."""
     pairing: Literal["draw", "sum"] = "draw"
     """Whether a step draws either a photo or a novel view, or sums the losses of one of each."""
     novel_share: Share = 0.5

@@ -23,7 +23,7 @@ class _Usual(NamedTuple):
     rate: float
 
 
-_USUAL = {"prior": _Usual(3600, 6, 2e-3), "builtin": _Usual(1800, 3, 2e-3), "lvsm": _Usual(10_000, 2, 1e-4)}
+_USUAL = {"prior": _Usual(4000, 6, 2e-3), "builtin": _Usual(2000, 3, 2e-3), "lvsm": _Usual(10_000, 2, 1e-4)}
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class TrainPrior:
     out: Path
     """The safetensors file to write."""
     steps: int | None = None
-    """By default 3,600 for the prior, 1,800 for the built-in scorer and 10,000 for lvsm."""
+    """By default 4,000 for the prior, 2,000 for the built-in scorer and 10,000 for lvsm."""
     batch: int | None = None
     """Pairs in a step, on each process. By default 6, 3 and 2."""
     rate: float | None = None

@@ -24,7 +24,7 @@ def prior_loss(network: PriorNetwork, batch: Batch, random: np.random.Generator)
     render, warps = groups(batch.evidence)
     choices = random.choice(CONTEXT, len(warps), p=_NEAREST_ODDS)
     losses = [
-        photometric_loss(image, truth, ssim_share=0.2) + mse_loss(image, truth).add(1e-8).sqrt()
+        photometric_loss(image, truth, ssim_share=0.4) + mse_loss(image, truth).add(1e-8).sqrt()
         for image, truth in zip(
             network(render, warps[np.arange(len(warps)), choices]), batch.truth, strict=True
         )

@@ -11,7 +11,7 @@ from had_app.multiview.backdrop import backdrop_pixels
 from had_app.multiview.warping import look_up
 from had_app.pyramid import filled, halved
 from had_app.raster.render import render
-from had_app.raster.weights import contributions, render_values
+from had_app.raster.weights import contributions, render_haze
 from had_app.scene.camera import Camera, nearest_first
 from had_app.scene.photos import Photo
 from had_app.splats.splats import Splats
@@ -61,16 +61,10 @@ class Queries:
         shares = torch.stack([self._contribution(index) for index in nearest[:_WITNESSES]])
         here, there = contributions(self._splats, _coarse(camera)), shares.sum(dim=0)
         looming = here / (here + there + 1e-12)
-
-        ahead = (self._splats.means - here.new_tensor(camera.position)) @ here.new_tensor(camera.forward)
         lonely = (shares.amax(dim=0) + 1e-12) / (there + 1e-12)
-        drawn = render_values(
-            self._splats, torch.stack([looming, lonely, 1 / ahead.clamp_min(1e-2)], 1), camera
-        )
-        # The mean depth times the mean inverse depth is 1 for a thin surface, and more for a haze.
-        haze = (drawn.color[2] * drawn.depth / alpha.clamp_min(1e-3) - 1).clamp_min(0).sqrt().mul(3).tanh()
+        haze, drawn = render_haze(self._splats, camera, torch.stack([looming, lonely], dim=1))
         unseen = self._unseen(camera, depth, nearest[:_WITNESSES])
-        doubts = torch.cat([drawn.color[:2] + 1 - alpha, torch.stack([haze, unseen])]).clamp(0, 1)
+        doubts = torch.cat([drawn + 1 - alpha, torch.stack([(3 * haze).tanh(), unseen])]).clamp(0, 1)
         chosen = tuple(map(self._reference, nearest[: max(references, CONTEXT)]))
         return Query(camera, color, alpha, depth, chosen, doubts)
 

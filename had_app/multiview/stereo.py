@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy.ndimage import gaussian_filter
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -22,8 +22,8 @@ from had_app.scene.photos import Photo
 from had_app.threads import run_parallel
 
 _MAX_SIDE = 288
-_SOURCES = 4
-_MAX_COST = 0.5
+_SOURCES = 6
+_MAX_COST = 0.4
 _MAX_MISS = 1.5
 """Pixels by which a round trip through another photo's depth may miss its start."""
 _MIN_ANGLE = np.radians(1.5)
@@ -43,10 +43,20 @@ class _DepthMap:
         return self.camera.unproject(self.pixels.reshape(-1, 2), 1 / self.planes[..., 0].ravel())
 
 
-def stereo_points(
-    photos: Sequence[Photo], known: Float[np.ndarray, "known 3"], budget: int
-) -> tuple[Float[np.ndarray, "n 3"], Float[np.ndarray, "n 3"]]:
-    """About `budget` points and their colours. The `known` points give the search its start and range."""
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """One photo's depths, on a grid."""
+
+    photo: Photo
+    """At the size that was matched."""
+    pixels: Float[np.ndarray, "rows columns 2"]
+    depths: Float[np.ndarray, "rows columns"]
+    votes: Int[np.ndarray, "rows columns"]
+    """How many other photos confirm each depth. Where none does, it means nothing."""
+
+
+def match_photos(photos: Sequence[Photo], known: Float[np.ndarray, "known 3"]) -> list[Matches]:
+    """The `known` points give the search its start and range."""
     photos = [photo.shrunk_to(_MAX_SIDE) for photo in photos]
     cameras = [photo.camera for photo in photos]
     greys = np.stack([_padded_grey(photo) for photo in photos])
@@ -60,19 +70,33 @@ def stereo_points(
             maps[i] = _estimate(cameras[i], greys[i], sources, greys[neighbours[i]], known)
 
     run_parallel(estimate, len(photos))
-    votes = [
-        sum(_agrees(maps[i], maps[j]).astype(int) for j in others) for i, others in enumerate(neighbours)
-    ]
-    kept = [_in_large_patches(maps[i], (maps[i].costs < _MAX_COST) & (n > 0)) for i, n in enumerate(votes)]
+    found = []
+    for i, (photo, others) in enumerate(zip(photos, neighbours, strict=True)):
+        own, votes = maps[i], np.sum([_agrees(maps[i], maps[j]) for j in others], axis=0)
+        kept = _in_large_patches(own, (own.costs < _MAX_COST) & (votes > 0)) & photo.shows_scene(own.pixels)
+        found.append(Matches(photo, own.pixels, 1 / own.planes[..., 0], votes * kept))
+    return found
+
+
+def stereo_points(
+    matches: Sequence[Matches], budget: int
+) -> tuple[Float[np.ndarray, "n 3"], Float[np.ndarray, "n 3"]]:
+    """About `budget` points and their colours."""
     # A surface that several photos agree on is in each of their maps, so each gives fewer of its points.
-    odds = [kept[i] * photo.shows_scene(maps[i].pixels) / (1.0 + votes[i]) for i, photo in enumerate(photos)]
+    odds = [(each.votes > 0) / (1.0 + each.votes) for each in matches]
     scale = budget / max(sum(each.sum() for each in odds), 1)
     random, points, colors = np.random.default_rng(0), [], []
-    for i, photo in enumerate(photos):
-        chosen = random.random(odds[i].shape) < scale * odds[i]
-        points.append(maps[i].points[chosen.ravel()])
-        colors.append(photo.colors_at(maps[i].pixels[chosen]))
+    for each, chances in zip(matches, odds, strict=True):
+        chosen = random.random(chances.shape) < scale * chances
+        points.append(each.photo.camera.unproject(each.pixels[chosen], each.depths[chosen]))
+        colors.append(each.photo.colors_at(each.pixels[chosen]))
     return np.concatenate(points), np.concatenate(colors)
+
+
+def grid_edges(rows: int, columns: int) -> tuple[Int[np.ndarray, " edges"], Int[np.ndarray, " edges"]]:
+    """Each pair of neighbouring cells, numbered row by row."""
+    ids = np.arange(rows * columns).reshape(rows, columns)
+    return np.append(ids[:, 1:], ids[1:]), np.append(ids[:, :-1], ids[:-1])
 
 
 def _padded_grey(photo: Photo) -> Float[np.ndarray, "side side"]:
@@ -134,9 +158,7 @@ def _in_large_patches(
     depths: _DepthMap, good: Bool[np.ndarray, "rows columns"]
 ) -> Bool[np.ndarray, "rows columns"]:
     """Chance matches come in specks; surfaces continue from cell to cell."""
-    ids, closeness = np.arange(good.size).reshape(good.shape), depths.planes[..., 0].ravel()
-    a = np.concatenate([ids[:, 1:].ravel(), ids[1:].ravel()])
-    b = np.concatenate([ids[:, :-1].ravel(), ids[:-1].ravel()])
+    (a, b), closeness = grid_edges(*good.shape), depths.planes[..., 0].ravel()
     joined = good.ravel()[a] & good.ravel()[b] & (np.abs(closeness[a] - closeness[b]) < 0.04 * closeness[a])
     graph = coo_array((np.ones(joined.sum()), (a[joined], b[joined])), shape=(good.size, good.size))
     labels = connected_components(graph, directed=False)[1]

@@ -1,7 +1,8 @@
 """The U-Net behind both built-in models."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Self
 
@@ -63,3 +64,8 @@ class Network(nn.Module):
         network = cls()
         fill(network, path, read_tensors(path))
         return network.to(device).eval()
+
+    @classmethod
+    def on_first_use(cls, path: Path, device: torch.device) -> Callable[[], Self]:
+        """So that importing diffusers does not delay the first picture."""
+        return cache(lambda: cls.load(path, device))

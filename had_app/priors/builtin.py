@@ -1,7 +1,6 @@
 """The built-in prior: a one-step denoiser that takes the render as its noisy sample, given one photo."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -54,14 +53,9 @@ class PriorNetwork(Network):
 
 class BuiltinPrior:
     def __init__(self, device: torch.device, weights: Path = WEIGHTS / "prior.safetensors") -> None:
-        self._device, self._weights = device, weights
-
-    @cached_property
-    def _network(self) -> PriorNetwork:
-        """Built on first use, so that importing diffusers does not delay the first picture."""
-        return PriorNetwork.load(self._weights, self._device)
+        self._network = PriorNetwork.on_first_use(weights, device)
 
     @torch.no_grad()
     def repair(self, query: Query, references: Sequence[Reference]) -> Float[Tensor, "k 3 h w"]:
         render, warps = groups(gather(query, references)[None])
-        return torch.cat([self._network(render, warp) for warp in warps.unbind(1)]).clamp(0, 1)
+        return torch.cat([self._network()(render, warp) for warp in warps.unbind(1)]).clamp(0, 1)

@@ -1,6 +1,5 @@
 """The built-in scorer: a three-level U-Net that sets a candidate against the render and three photos."""
 
-from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -72,13 +71,8 @@ def _logarithmic(sizes: Float[Tensor, "b c h w"]) -> Float[Tensor, "b c h w"]:
 
 class BuiltinScorer:
     def __init__(self, device: torch.device, weights: Path = WEIGHTS / "scorer.safetensors") -> None:
-        self._device, self._weights = device, weights
-
-    @cached_property
-    def _network(self) -> ScorerNetwork:
-        """Built on first use, so that importing diffusers does not delay the first picture."""
-        return ScorerNetwork.load(self._weights, self._device)
+        self._network = ScorerNetwork.on_first_use(weights, device)
 
     @torch.no_grad()
     def score(self, query: Query, candidates: Float[Tensor, "k 3 h w"]) -> Float[Tensor, "k h w"]:
-        return self._network(gather_context(query)[None], candidates[None])[0]
+        return self._network()(gather_context(query)[None], candidates[None])[0]

@@ -19,6 +19,7 @@ from had_app.config import Config, LossConfig
 from had_app.multiview.backdrop import backdrop_pixels, make_backdrop
 from had_app.multiview.query import Queries
 from had_app.raster.render import render
+from had_app.raster.weights import render_haze
 from had_app.scene.camera import Camera, usual_gap
 from had_app.scene.load import Scene
 from had_app.scene.photos import Photo
@@ -31,6 +32,8 @@ from had_app.training.loss import photometric_loss
 from had_app.training.schedule import stage_steps
 
 _ALPHA_WEIGHT = 0.3
+_HAZE_EVERY, _HAZE_SHRINK = 4, 2
+"""Haze needs a render of its own, so that is small and not at every step."""
 _INIT_MEANS_RATE = 0.1
 """Splats that were trained elsewhere are already near their places."""
 
@@ -159,6 +162,10 @@ class Fit:
                 loss = loss + _ALPHA_WEIGHT * (gaps if target.keep is None else gaps * target.keep).mean()
             losses.append(loss)
         weighted = [term.weight * loss for term, loss in zip(terms, losses, strict=True)]
+        if settings.haze_penalty and self.step % _HAZE_EVERY == 0:
+            camera = terms[0].target.camera
+            haze = render_haze(splats, camera.shrunk_to(max(camera.width, camera.height) // _HAZE_SHRINK))[0]
+            weighted.append(terms[0].weight * _HAZE_EVERY * settings.haze_penalty * haze.mean())
         gradients = Splats(
             *torch.autograd.grad(weighted, list(splats.tensors().values()), materialize_grads=True)
         )
