@@ -20,8 +20,7 @@ WORST = single(1)
 _SAMPLES = (RADIUS + 1) ** 2
 _SWEEPS = 5
 _0, _HALF, _1 = single(0), single(0.5), single(1)
-_MIN_VARIANCE = single(0.004**2)
-_LIKENESS = single(0.06)
+_MIN_VARIANCE = single(_SAMPLES * 0.004**2)
 _MAX_TANGENT = 6.0
 
 
@@ -37,7 +36,7 @@ def _coordinate(
 
 @inlined
 def _mismatch(
-    window: Float32[np.ndarray, "2 25"],
+    window: Float32[np.ndarray, "25"],
     source: Float32[np.ndarray, "h w"],
     size: Int64[np.ndarray, "2"],
     m: Float32[np.ndarray, "3 4"],
@@ -45,7 +44,7 @@ def _mismatch(
     v: float,
     plane: tuple[float, float, float],
 ) -> float:
-    """1 - the weighted, normalised cross-correlation with `window`."""
+    """1 - the normalised cross-correlation with `window`, which has zero mean and unit length."""
     x0, dx_du, dx_dv = _coordinate(m, 0, u, v, plane)
     y0, dy_du, dy_dv = _coordinate(m, 1, u, v, plane)
     z0, dz_du, dz_dv = _coordinate(m, 2, u, v, plane)
@@ -71,34 +70,28 @@ def _mismatch(
         upper += across * (source[row, column + np.uint32(1)] - upper)
         lower += across * (source[row + np.uint32(1), column + np.uint32(1)] - lower)
         value = upper + down * (lower - upper)
-        total += window[0, index] * value
-        squares += window[0, index] * value * value
-        product += window[1, index] * value
-    variance = squares - total * total
+        total += value
+        squares += value * value
+        product += value * window[index]
+    variance = squares - total * total / single(_SAMPLES)
     return min(_1 - product / np.sqrt(variance), WORST) if variance > _MIN_VARIANCE else WORST
 
 
 @inlined
 def _fill_window(
-    image: Float32[np.ndarray, "h w"], column: int, row: int, window: Float32[np.ndarray, "2 25"]
+    image: Float32[np.ndarray, "h w"], column: int, row: int, window: Float32[np.ndarray, "25"]
 ) -> bool:
-    """The samples' weights, then their weighted and normalised values. Return whether it has any texture.
-
-    Samples unlike the centre probably lie on another surface, and would spread a thing past its outline.
-    """
-    total = mean = variance = _0
+    """Return whether it has any texture."""
+    mean = variance = _0
     for index in range(_SAMPLES):
-        down, across = divmod(index, RADIUS + 1)
-        window[1, index] = image[row + 2 * down - RADIUS, column + 2 * across - RADIUS]
-        window[0, index] = np.exp(-abs(window[1, index] - image[row, column]) / _LIKENESS)
-        total += window[0, index]
+        window[index] = image[
+            row + 2 * (index // (RADIUS + 1)) - RADIUS, column + 2 * (index % (RADIUS + 1)) - RADIUS
+        ]
+        mean += window[index] / single(_SAMPLES)
     for index in range(_SAMPLES):
-        window[0, index] /= total
-        mean += window[0, index] * window[1, index]
+        variance += (window[index] - mean) * (window[index] - mean)
     for index in range(_SAMPLES):
-        variance += window[0, index] * (window[1, index] - mean) ** 2
-    for index in range(_SAMPLES):
-        window[1, index] = window[0, index] * (window[1, index] - mean) / np.sqrt(variance)
+        window[index] = (window[index] - mean) / np.sqrt(variance)
     return variance > _MIN_VARIANCE
 
 
@@ -116,7 +109,7 @@ def match(
     """Improve `planes` in place, up to the inverse depth `nearest`. Cell (0, 0) is pixel (RADIUS, RADIUS)."""
     np.random.seed(0)
     rows, columns = costs.shape
-    window = np.empty((2, _SAMPLES), np.float32)
+    window = np.empty(_SAMPLES, np.float32)
     for sweep in range(_SWEEPS):
         back, scale = 1 - 2 * (sweep % 2), 0.5**sweep
         for cell in range(rows * columns):

@@ -29,6 +29,8 @@ _GUESSES = 48
 _MIN_POINTS, _NEIGHBOURS = 24, 100
 _FAR_PERCENTILE = 90
 _CLEARANCE, _STRAYS = 0.85, 0.005
+_COVER = 1.5
+"""In multiples of the guesses' spacing."""
 _ON_PLANE, _MIN_CELLS = 0.03, 60
 _STEP_COST = 0.004
 """Of crossing a cell, beside the change in colour."""
@@ -54,6 +56,7 @@ def seed_points(scene: Scene, count: int) -> tuple[Float[np.ndarray, "n 3"], Flo
         guesses = each.photo.camera.unproject(pixels, depths)
         clear = KDTree(points).query(guesses)[0] > 0.7 * spacing * depths / each.photo.camera.fx
         clear &= (cdist(guesses, eyes) > spaces).all(axis=1)  # The photographer stood there.
+        clear &= ~surface.covers(pixels, depths, _COVER * spacing)
         for other in (other for other in surfaces.values() if other is not surface):
             clear &= ~other.is_hidden_by(guesses)
         points = np.concatenate([points, guesses[clear]])
@@ -72,6 +75,13 @@ class _Surface:
     def around(self, pixels: Float[np.ndarray, "m 2"], count: int) -> Float[np.ndarray, "m count"]:
         """The depths of the nearest points."""
         return self._depths[self._tree.query(pixels, k=min(count, self.count))[1]]
+
+    def covers(
+        self, pixels: Float[np.ndarray, "m 2"], depths: Float[np.ndarray, " m"], reach: float
+    ) -> Bool[np.ndarray, " m"]:
+        """Whether a known point lies well in front. Then the photo may show that thing's unmatched parts."""
+        distances, ids = self._tree.query(pixels, k=8)
+        return ((distances < reach) & (self._depths[ids] < _CLEARANCE * depths[:, None])).any(axis=1)
 
     def is_hidden_by(self, points: Float[np.ndarray, "m 3"]) -> Bool[np.ndarray, " m"]:
         pixels, depths, inside = self._camera.project(points)

@@ -22,8 +22,8 @@ from had_app.scene.photos import Photo
 from had_app.threads import run_parallel
 
 _MAX_SIDE = 288
-_SOURCES = 6
-_MAX_COST = 0.4
+_SOURCES = 4
+_MAX_COST = 0.5
 _MAX_MISS = 1.5
 """Pixels by which a round trip through another photo's depth may miss its start."""
 _MIN_ANGLE = np.radians(1.5)

@@ -34,6 +34,8 @@ from had_app.training.schedule import stage_steps
 _ALPHA_WEIGHT = 0.3
 _HAZE_EVERY, _HAZE_SHRINK = 4, 2
 """Haze needs a render of its own, so that is small and not at every step."""
+_MAX_HAZE = 0.2
+"""More than this is a fine thing before a distant one, and pressing on it would wear that thing away."""
 _INIT_MEANS_RATE = 0.1
 """Splats that were trained elsewhere are already near their places."""
 
@@ -165,7 +167,9 @@ class Fit:
         if settings.haze_penalty and self.step % _HAZE_EVERY == 0:
             camera = terms[0].target.camera
             haze = render_haze(splats, camera.shrunk_to(max(camera.width, camera.height) // _HAZE_SHRINK))[0]
-            weighted.append(terms[0].weight * _HAZE_EVERY * settings.haze_penalty * haze.mean())
+            weighted.append(
+                terms[0].weight * _HAZE_EVERY * settings.haze_penalty * haze.clamp_max(_MAX_HAZE).mean()
+            )
         gradients = Splats(
             *torch.autograd.grad(weighted, list(splats.tensors().values()), materialize_grads=True)
         )
