@@ -27,7 +27,7 @@ class Compare(Settings):
     out: Path = tyro.MISSING
     """Folder for the runs and the tables."""
     tables: str = "prior"
-    """prior (with and without), same-time (in equal time), paper (the paper's), or a TOML file of rows."""
+    """prior (with and without), same-time (in equal time), views (3 to 24 photos), paper, or a TOML file."""
     only: tuple[str, ...] = ()
     """Make just these of the file's tables."""
     seeds: tuple[int, ...] = ()
