@@ -36,6 +36,7 @@ _HAZE_EVERY, _HAZE_SHRINK = 4, 2
 """Haze needs a render of its own, so that is small and not at every step."""
 _MAX_HAZE = 0.2
 """More than this is a fine thing before a distant one, and pressing on it would wear that thing away."""
+_CLOSE = 0.4
 _INIT_MEANS_RATE = 0.1
 """Splats that were trained elsewhere are already near their places."""
 
@@ -164,7 +165,7 @@ class Fit:
                 loss = loss + _ALPHA_WEIGHT * (gaps if target.keep is None else gaps * target.keep).mean()
             losses.append(loss)
         weighted = [term.weight * loss for term, loss in zip(terms, losses, strict=True)]
-        if settings.haze_penalty and self.step % _HAZE_EVERY == 0:
+        if settings.haze_penalty and self.step % round(_HAZE_EVERY / scope(settings, self._gap)) == 0:
             camera = terms[0].target.camera
             haze = render_haze(splats, camera.shrunk_to(max(camera.width, camera.height) // _HAZE_SHRINK))[0]
             weighted.append(
@@ -189,6 +190,11 @@ class Fit:
         if self.step % settings.noise_every == 0 and not self.config.init:
             strength = settings.noise * means_rate * math.sqrt(settings.noise_every)
             mcmc.add_noise(self.splats, strength, settings.min_opacity, self._generator)
+
+
+def scope(settings: LossConfig, gap: float) -> float:
+    """1, and less where photos are so close together that they pin the scene down by themselves."""
+    return float(np.clip(gap / (_CLOSE * settings.full_share_gap), 1e-3, 1)) if settings.full_share_gap else 1
 
 
 def novel_share(settings: LossConfig, views: int, photos: int, gap: float) -> float:

@@ -18,12 +18,13 @@ from had_app.config import Config
 from had_app.errors import UserError
 from had_app.scene.camera import Camera, meeting_depth, pose_distances, turned_towards, usual_gap
 from had_app.scene.load import Scene
+from had_app.training.fit import scope
 from had_app.training.schedule import round_steps
 from had_app.training.walk import walk
 
 _MARGIN = 0.15
 """Of a path, at each end, is too near a photo to need a pose."""
-_CLOSE, _FEWEST = 0.4, 6
+_FEWEST = 6
 _CLEARANCE = 0.5
 _MAX_POINTS = 20_000
 _NEIGHBOURS = 2
@@ -55,8 +56,8 @@ def plan_round(scene: Scene, config: Config, index: int, before: Mapping[int, Ca
 
 def _count(cameras: Sequence[Camera], config: Config) -> int:
     """Where photos are so close that few steps go to novel views, most views would be made in vain."""
-    most, close = config.rounds.poses, _CLOSE * config.loss.full_share_gap
-    return min(most, max(_FEWEST, round(most * usual_gap(cameras) / close))) if close else most
+    most = config.rounds.poses
+    return min(most, max(_FEWEST, round(most * scope(config.loss, usual_gap(cameras)))))
 
 
 def plan_poses(
