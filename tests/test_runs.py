@@ -15,6 +15,7 @@ from test_trainer import of_type, train, watched
 from had_app import api
 from had_app.cli.main import main
 from had_app.errors import UserError
+from had_app.scene.load import load_scene
 from had_app.splats.optimiser import Optimiser
 from had_app.training import edits as e
 from had_app.training import messages as m
@@ -74,6 +75,12 @@ def test_a_dataset_is_refused_once_the_photos_have_changed(tmp_path):
     shutil.copyfile(tmp_path / "scene/images/0.png", tmp_path / "scene/images/1.png")
     with pytest.raises(UserError, match="other photos"):
         result.export(tmp_path / "a.zip")
+
+
+def test_a_run_is_not_scored_on_another_split(demo, run):
+    train(demo, quick_config(prior="none"), run, until=5)
+    with pytest.raises(UserError, match="other photos"):
+        run.evaluate(load_scene(demo.path, max_side=96, train_views=3), CPU)
 
 
 def test_opening_a_finished_run_leaves_its_splats_alone(demo, run):

@@ -84,21 +84,14 @@ class Export:
                 for name, data in self._dataset().items():
                     archive.writestr(name, data)
             return buffer.getvalue()
+        splats = _sound(self.snapshot.splats)
         if format == "html":
             from had_app.exports.page import encode_page
 
             cameras = self.scene.cameras
-            return encode_page(
-                in_input_frame(_sound(self.snapshot.splats), Frame()),
-                cameras,
-                up_of(self.snapshot.edits, cameras),
-            )
+            return encode_page(in_input_frame(splats, Frame()), cameras, up_of(self.snapshot.edits, cameras))
         rotation, frame = self._placement()
-        splats = (
-            turned(_sound(self.snapshot.splats), rotation)
-            if self.is_upright
-            else _sound(self.snapshot.splats)
-        )
+        splats = turned(splats, rotation) if self.is_upright else splats
         if format == "ply":
             return encode_ply(splats, frame)
         splats = in_input_frame(splats.trimmed(), frame)

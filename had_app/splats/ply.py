@@ -42,16 +42,20 @@ def in_input_frame(splats: Splats, frame: Frame) -> Splats:
 def encode_ply(splats: Splats, frame: Frame) -> bytes:
     """Non-finite splats are left out. Harmonics are padded to degree 3, which some viewers insist on."""
     splats, offset = in_input_frame(splats.finite(), frame), frame.offset
-    table = torch.zeros(len(splats), 17 + 3 * _REST)
-    table[:, :3], table[:, 6:9] = splats.means, splats.sh_dc
-    table[:, 9:-8].unflatten(1, (3, _REST))[..., : splats.sh_rest.shape[1]] = splats.sh_rest.transpose(1, 2)
-    table[:, -8], table[:, -7:-4], table[:, -4:] = splats.opacity_logits, splats.log_scales, splats.wxyz
+    layout = _names(_REST)
+    widths = [len(names) for names in layout.values()]
+    table = torch.zeros(len(splats), sum(widths))
+    columns = dict(zip(layout, table.split(widths, dim=1), strict=True))
+    columns["opacity_logits"] = columns["opacity_logits"][:, 0]
+    columns["sh_rest"] = columns["sh_rest"].unflatten(1, (3, _REST)).mT[:, : splats.sh_rest.shape[1]]
+    for name, values in splats.tensors().items():
+        columns[name].copy_(values)
     header = [
         "ply",
         "format binary_little_endian 1.0",
         *(["comment offset {!r} {!r} {!r}".format(*offset.tolist())] if offset.any() else []),
         f"element vertex {len(splats)}",
-        *(f"property float {name}" for names in _names(_REST).values() for name in names),
+        *(f"property float {name}" for names in layout.values() for name in names),
         "end_header\n",
     ]
     return b"".join(["\n".join(header).encode(), table.numpy().astype("<f4", copy=False).data])

@@ -72,9 +72,10 @@ def read_record(path: Path) -> Record:
         return header.record
 
 
-def read_thumbnails(path: Path) -> tuple[Photo, ...]:
+def read_cover(path: Path) -> tuple[Record, tuple[Photo, ...]]:
+    """The record and the photos' thumbnails."""
     with _opened(path) as (file, header):
-        return _thumbnails(file, header)
+        return header.record, _thumbnails(file, header)
 
 
 def read_checkpoint(path: Path, device: torch.device, *, views: bool = True) -> State:
@@ -82,7 +83,7 @@ def read_checkpoint(path: Path, device: torch.device, *, views: bool = True) -> 
     with _opened(path) as (file, header):
         groups: dict[str, dict[str, Tensor]] = {}
         for key in file.offset_keys():
-            if views or not key.startswith("views."):
+            if not key.startswith("thumbnails." if views else ("thumbnails.", "views.")):
                 group, name = key.rsplit(".", 1)
                 # Copied, because it maps the file, which the next save replaces.
                 groups.setdefault(group, {})[name] = file.get_tensor(key).clone()

@@ -15,7 +15,7 @@ import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
 
-from had_app.config import Config, LossConfig
+from had_app.config import Config
 from had_app.multiview.backdrop import backdrop_pixels, make_backdrop
 from had_app.multiview.query import Queries
 from had_app.raster.render import render
@@ -29,14 +29,13 @@ from had_app.splats.splats import Splats
 from had_app.threads import torch_threads
 from had_app.training.first_splats import first_splats
 from had_app.training.loss import photometric_loss
-from had_app.training.schedule import stage_steps
+from had_app.training.schedule import ambiguity, novel_share, stage_steps
 
 _ALPHA_WEIGHT = 0.3
 _HAZE_EVERY, _HAZE_SHRINK = 4, 2
 """Haze needs a render of its own, so that is small and not at every step."""
 _MAX_HAZE = 0.2
 """More than this is a fine thing before a distant one, and pressing on it would wear that thing away."""
-_CLOSE = 0.4
 _INIT_MEANS_RATE = 0.1
 """Splats that were trained elsewhere are already near their places."""
 
@@ -75,6 +74,7 @@ class Fit:
         self.photos = [photo.to(optimiser.splats.device) for photo in scene.photos]
         self._targets = [Target.of(photo) for photo in self.photos]
         self._gap = usual_gap(scene.cameras)
+        self._haze_every = round(_HAZE_EVERY / ambiguity(config.loss, self._gap))
         self._rates = dataclasses.asdict(config.rates)
         if config.rates.means_unit == "camera_radius":
             self._rates["means"] *= scene.camera_radius
@@ -165,7 +165,7 @@ class Fit:
                 loss = loss + _ALPHA_WEIGHT * (gaps if target.keep is None else gaps * target.keep).mean()
             losses.append(loss)
         weighted = [term.weight * loss for term, loss in zip(terms, losses, strict=True)]
-        if settings.haze_penalty and self.step % round(_HAZE_EVERY / scope(settings, self._gap)) == 0:
+        if settings.haze_penalty and self.step % self._haze_every == 0:
             camera = terms[0].target.camera
             haze = render_haze(splats, camera.shrunk_to(max(camera.width, camera.height) // _HAZE_SHRINK))[0]
             weighted.append(
@@ -190,15 +190,3 @@ class Fit:
         if self.step % settings.noise_every == 0 and not self.config.init:
             strength = settings.noise * means_rate * math.sqrt(settings.noise_every)
             mcmc.add_noise(self.splats, strength, settings.min_opacity, self._generator)
-
-
-def scope(settings: LossConfig, gap: float) -> float:
-    """1, and less where photos are so close together that they pin the scene down by themselves."""
-    return float(np.clip(gap / (_CLOSE * settings.full_share_gap), 1e-3, 1)) if settings.full_share_gap else 1
-
-
-def novel_share(settings: LossConfig, views: int, photos: int, gap: float) -> float:
-    """Of the draws. A generated view must not come up more often than a real one. And where photos are close
-    together they leave little to guess, so steps are better spent on them."""
-    sparseness = min(1, gap / settings.full_share_gap) if settings.full_share_gap else 1
-    return min(settings.novel_share * sparseness, views / (views + photos))

@@ -18,8 +18,7 @@ from had_app.config import Config
 from had_app.errors import UserError
 from had_app.scene.camera import Camera, meeting_depth, pose_distances, turned_towards, usual_gap
 from had_app.scene.load import Scene
-from had_app.training.fit import scope
-from had_app.training.schedule import round_steps
+from had_app.training.schedule import ambiguity, round_steps
 from had_app.training.walk import walk
 
 _MARGIN = 0.15
@@ -57,7 +56,7 @@ def plan_round(scene: Scene, config: Config, index: int, before: Mapping[int, Ca
 def _count(cameras: Sequence[Camera], config: Config) -> int:
     """Where photos are so close that few steps go to novel views, most views would be made in vain."""
     most = config.rounds.poses
-    return min(most, max(_FEWEST, round(most * scope(config.loss, usual_gap(cameras)))))
+    return min(most, max(_FEWEST, round(most * ambiguity(config.loss, usual_gap(cameras)))))
 
 
 def plan_poses(

@@ -14,7 +14,8 @@ from had_app.raster.weights import contributions
 from had_app.scene.camera import usual_gap
 from had_app.scene.photos import Photo, resized
 from had_app.splats.splats import Splats, project_centres
-from had_app.training.fit import Target, novel_share
+from had_app.training.fit import Target
+from had_app.training.schedule import novel_share
 
 _SIDE = 200
 _CLEARANCE = 0.75

@@ -20,7 +20,7 @@ from had_app.presets import changed, defused, differences, load_preset, read_tom
 from had_app.scene.layouts import Unposed, recognise
 from had_app.scene.load import Scene, load_scene
 from had_app.splats.ply import encode_ply, read_ply
-from had_app.training.checkpoint import read_checkpoint, read_record, read_thumbnails, write_checkpoint
+from had_app.training.checkpoint import read_checkpoint, read_cover, read_record, write_checkpoint
 from had_app.training.drawing import Draw, plain, repaired
 from had_app.training.lpips import Lpips
 from had_app.training.metrics import Evaluation, evaluate
@@ -112,8 +112,8 @@ class Run:
         self._require()
         path, none = self.scene_path(), np.empty((0, 3))
         notes = (f"The scene is no longer at {path}, so this run cannot train. {self._way_back}",)
-        side, thumbnails = self.config().max_side, read_thumbnails(self.checkpoint)
-        return Scene(path, self.record().frame, thumbnails, none, none, side, notes=notes, absent=True)
+        side, (record, thumbnails) = self.config().max_side, read_cover(self.checkpoint)
+        return Scene(path, record.frame, thumbnails, none, none, side, notes=notes, absent=True)
 
     @property
     def _way_back(self) -> str:
@@ -220,6 +220,7 @@ class Run:
     def evaluate(
         self, scene: Scene, device: torch.device, *, lpips: Lpips | None = None, repair: Config | None = None
     ) -> Evaluation:
+        self.require_scene(scene)
         draw = self.drawing(scene, device, repair)
         return evaluate(draw, scene.held_out_photos(), self.config().loss.ssim_padding, lpips)
 

@@ -162,9 +162,7 @@ class Session:
             earlier = (*state.earlier.get(number, ()), view.shrunk_to(_EARLIER_SIDE))
             state.earlier[number] = earlier[-_EARLIER_VIEWS:]
         self.forget_targets()
-        for queue in (state.record.waiting, state.record.urgent):
-            if number in queue:
-                queue.remove(number)
+        self._dequeue(number)
 
     def configure(self, config: Config) -> None:
         self.config = self._fit.config = self._generator.config = config
@@ -204,7 +202,7 @@ class Session:
         for number, pose in record.poses.items():
             if number in before.poses and (not pose.pinned or pose.camera is before.poses[number].camera):
                 state.views.pop(number, None)
-                record.urgent = [other for other in record.urgent if other != number]
+                self._dequeue(number)
                 record.poses[number] = replace(pose, camera=before.poses[number].camera)
                 state.earlier[number] = before.earlier.get(number, ())
                 state.views |= {number: before.views[number]} if number in before.views else {}
@@ -219,6 +217,11 @@ class Session:
         poses = len(record.waiting) + rounds * sum(pose.enabled for pose in record.poses.values())
         pose_seconds = self._pose_seconds.value or _STEPS_PER_POSE * step_seconds
         return max(0, self.config.steps - record.step) * step_seconds + poses * pose_seconds
+
+    def _dequeue(self, number: int) -> None:
+        for queue in (self.state.record.waiting, self.state.record.urgent):
+            if number in queue:
+                queue.remove(number)
 
     def _remember_before_round(self) -> None:
         state, record = self.state, self.state.record
