@@ -1,5 +1,7 @@
 """The entry point. Commands import torch only once their arguments are parsed, so help comes at once."""
 
+import atexit
+import gc
 import importlib
 import signal
 import sys
@@ -23,6 +25,10 @@ _COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # torch and diffusers make a million lasting objects. Searching those for garbage, again and again while
+    # they load and once more at the exit, would be a third of a short command.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     name = arguments.pop(0) if arguments and arguments[0] in _COMMANDS else ""
     module, function = _COMMANDS.get(name, ("studio", "studio"))
