@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import torch
 import tyro
 
@@ -83,8 +84,10 @@ def through_python(run: Run, work: Path) -> None:
         "Undo": m.Undo(),
     }
     with trainer:
-        trainer.send(probe := m.Probe(scene.cameras[0]))  # The models load on first use.
-        probe.reply.result()
+        trainer.wait()
+        with timed("The first view, which loads the models", "Python"):
+            trainer.send(probe := m.Probe(scene.cameras[0]))
+            probe.reply.result()
         for name, command in edits.items():
             with timed(name, "Python"):
                 trainer.send(command)
@@ -126,7 +129,7 @@ def through_studio(run: Run) -> None:
 
         for label, format in FORMATS.items():
             tab.set("Format", label)
-            tab.listen(0.3)
+            tab.wait(lambda: tab.named(f"Download {label}"))  # noqa: B023
             download(f"Export {format}", f"Download {label}")
         tab.set("Seconds", 1)
         tab.set("Generated above", 0.2)
@@ -143,6 +146,12 @@ def through_studio(run: Run) -> None:
             with timed(feature, "Studio"):
                 tab.set(*press)
                 tab.wait(lambda: tab.frames > frames)  # noqa: B023
+        tab.wait(lambda: "finished" in tab.status)
+        with timed("The first view, which loads the models", "Studio"):
+            before = time.perf_counter()
+            tab.drag("/cameras/gizmo", np.full(3, 0.01))
+            tab.wait(lambda: tab.seen["Candidate 1"] > before)
+        tab.listen(3)
         with timed("A round", "Studio"):
             tab.set("Run a round now")
             tab.wait(lambda: "generating" in tab.status)

@@ -96,8 +96,10 @@ class Tab(contextlib.AbstractContextManager["Tab"]):
 
     def set(self, label: str, value: Any = True, nth: int = 0) -> None:
         """Move a control, or press a button."""
-        named = [uuid for uuid, control in self.controls.items() if control["props"].get("label") == label]
-        self.send("GuiUpdateMessage", uuid=named[nth], updates={"value": value})
+        self.send("GuiUpdateMessage", uuid=self.named(label)[nth], updates={"value": value})
+
+    def named(self, label: str) -> list[str]:
+        return [uuid for uuid, control in self.controls.items() if control["props"].get("label") == label]
 
     def drag(self, name: str, by: np.ndarray) -> None:
         node = self.nodes[name]
