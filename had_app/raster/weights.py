@@ -14,7 +14,8 @@ from had_app.splats.splats import SH_DC, Splats
 
 def render_values(splats: Splats, values: Float[Tensor, "n 3"], camera: Camera) -> Render:
     """Composite three numbers per splat, which must not be negative."""
-    return render(replace(splats, sh_dc=(values - 0.5) / SH_DC, sh_rest=splats.sh_rest[:, :0]), camera)
+    none = splats.sh_rest[:, :0].detach()  # Or the backward pass would fill and add a whole array of zeros.
+    return render(replace(splats, sh_dc=(values - 0.5) / SH_DC, sh_rest=none), camera)
 
 
 def render_haze(
