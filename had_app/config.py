@@ -117,8 +117,8 @@ class LossConfig:
     novel_share: Share = 0.5
     """Share of the draws that take a novel view. It is less where photos outnumber them."""
     full_share_gap: Amount = 1.0
-    """It also shrinks where photos are nearer to their neighbours than this, in distance plus radians.
-    With 0, neither it, the number of poses nor the haze penalty does."""
+    """It also shrinks with more than nine photos, and where they are nearer to their neighbours than this,
+    in distance plus radians. With 0, neither it, the number of poses nor the haze penalty does."""
     photo_weight: Amount = 1.0
     """Weight of a photo's loss."""
     novel_weight: Amount = 1.0

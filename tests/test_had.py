@@ -20,6 +20,7 @@ from had_app.training.fit import Fit
 from had_app.training.generator import ViewGenerator
 from had_app.training.novel import NovelView
 from had_app.training.planner import plan_poses, plan_round
+from had_app.training.schedule import novel_share
 from had_app.training.trainer import Trainer
 
 
@@ -59,6 +60,14 @@ def test_photos_that_are_very_close_together_get_fewer_poses(demo):
         16,
         6,
     ]
+
+
+def test_many_or_close_photos_leave_fewer_steps_to_novel_views():
+    usual, fixed = quick_config().loss, quick_config(loss={"full_share_gap": 0}).loss
+    assert novel_share(usual, 12, 3, gap=2) == novel_share(usual, 12, 9, gap=2) == 0.5
+    assert novel_share(usual, 12, 18, gap=2) == novel_share(usual, 12, 9, gap=0.5) == 0.25
+    assert novel_share(usual, 1, 9, gap=2) == 0.1
+    assert novel_share(fixed, 100, 24, gap=0.1) == 0.5
 
 
 def test_poses_follow_an_orbit_and_face_its_centre():

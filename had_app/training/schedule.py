@@ -8,6 +8,7 @@ from had_app.config import Config, LossConfig
 
 _CLOSE = 0.4
 """Of the gap that earns novel views their full share. Photos closer than this pin the scene down."""
+_FEW_PHOTOS = 9
 
 
 def first_stage_steps(config: Config) -> int:
@@ -27,9 +28,10 @@ def round_steps(config: Config) -> list[int]:
 
 
 def novel_share(settings: LossConfig, views: int, photos: int, gap: float) -> float:
-    """Of the draws. A generated view must not come up more often than a real one. And where photos are close
-    together they leave little to guess, so steps are better spent on them."""
-    return min(settings.novel_share * _sparseness(settings, gap), views / (views + photos))
+    """Of the draws. A generated view must not come up more often than a real one. And photos that are many
+    or close together leave little to guess, so steps are better spent on them."""
+    fewness = min(1, _FEW_PHOTOS / photos) if settings.full_share_gap else 1
+    return min(settings.novel_share * _sparseness(settings, gap) * fewness, views / (views + photos))
 
 
 def ambiguity(settings: LossConfig, gap: float) -> float:
