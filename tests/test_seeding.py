@@ -9,7 +9,7 @@ from builders import looking_at, quick_config
 from scipy.ndimage import gaussian_filter, map_coordinates
 from scipy.spatial import KDTree
 
-from had_app.multiview.backdrop import make_backdrop
+from had_app.multiview.backdrop import joined, make_backdrop
 from had_app.multiview.planes import find_planes
 from had_app.multiview.seeding import seed_points
 from had_app.multiview.stereo import match_photos, stereo_points
@@ -127,3 +127,15 @@ def test_the_backdrop_covers_every_direction_and_counts_towards_the_budget(demo)
         assert picture.alpha.min() > 0.95 and picture.color.min() > 0.1 and picture.depth.min() > 5
     assert len(Fit.start(demo, config, CPU).splats) + len(backdrop) == 5000
     assert make_backdrop(demo, quick_config(max_splats=5000, splats={"backdrop": False}), CPU) is None
+
+
+def test_surfaces_keep_their_colour_when_the_backdrop_is_cropped_away(demo):
+    darkening = []
+    for settings in ({"see_through_penalty": 0}, {}):
+        fit = Fit.start(demo, quick_config(steps=500, max_splats=5000, loss=settings), CPU)
+        fit.advance_to(500)
+        whole, bare = (
+            render(splats, demo.cameras[4]).color for splats in (joined(fit.splats, fit.backdrop), fit.splats)
+        )
+        darkening.append(1 - bare.mean() / whole.mean())
+    assert darkening[0] > 0.1 and darkening[1] < 0.04

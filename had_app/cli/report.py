@@ -54,9 +54,10 @@ def reported(trainer: Trainer, program: str) -> Iterator[None]:
     )
     task = bar.add_task("Starting (the first run compiles its kernels)", total=None)
     latest: m.Progress | None = None
+    outcome = ""
 
     def show(event: m.Event) -> None:
-        nonlocal latest
+        nonlocal latest, outcome
         match event:
             case m.Progress(step=step, steps=steps):
                 bar.update(task, completed=step, total=steps, description=str(event))
@@ -65,8 +66,9 @@ def reported(trainer: Trainer, program: str) -> Iterator[None]:
                 latest = event
             case m.Notice(text):
                 console.print(f"Note: {text}")
-            case m.Finished():
-                console.print(f"{event} The splats are in {trainer.run.ply}")
+            case m.Finished() if str(event) != outcome:  # It comes again after every edit.
+                outcome = str(event)
+                console.print(f"{outcome} The splats are in {trainer.run.ply}")
 
     trainer.subscribe(show)
     try:

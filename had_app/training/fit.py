@@ -32,6 +32,8 @@ from had_app.training.loss import photometric_loss
 from had_app.training.schedule import ambiguity, novel_share, stage_steps
 
 _ALPHA_WEIGHT = 0.3
+_SOLID_FROM = 0.6
+"""Of the run. Earlier, the splats would cover the backdrop before they have found the surfaces."""
 _HAZE_EVERY, _HAZE_SHRINK = 4, 2
 """Haze needs a render of its own, so that is small and not at every step."""
 _MAX_HAZE = 0.2
@@ -54,6 +56,10 @@ class Target:
         return Target(
             photo.camera, photo.pixels, None if photo.keep is None else photo.keep.float(), photo.alpha
         )
+
+    def mean(self, values: Float[Tensor, "h w"]) -> Float[Tensor, ""]:
+        """Masked pixels count as zero."""
+        return (values if self.keep is None else values * self.keep).mean()
 
 
 class _Term(NamedTuple):
@@ -161,8 +167,9 @@ class Fit:
                 drawn.color, target.pixels, ssim_share=share, padding=padding, keep=target.keep
             )
             if target.alpha is not None:
-                gaps = (drawn.alpha - target.alpha / 255).abs()
-                loss = loss + _ALPHA_WEIGHT * (gaps if target.keep is None else gaps * target.keep).mean()
+                loss = loss + _ALPHA_WEIGHT * target.mean((drawn.alpha - target.alpha / 255).abs())
+            elif self.backdrop and target in self._targets and self.step >= _SOLID_FROM * config.steps:
+                loss = loss + settings.see_through_penalty * target.mean(1 - drawn.alpha)
             losses.append(loss)
         weighted = [term.weight * loss for term, loss in zip(terms, losses, strict=True)]
         if settings.haze_penalty and self.step % self._haze_every == 0:
