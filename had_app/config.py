@@ -113,7 +113,8 @@ class LossConfig:
     haze_penalty: Amount = 0.1
     """Weight of how far a pixel's splats are spread out in depth."""
     see_through_penalty: Amount = 0.1
-    """Weight of how much backdrop shows in a photo's view. Without it, a crop would darken surfaces."""
+    """Weight of how much backdrop shows in a photo's view, so that a crop does not darken surfaces.
+    It only applies beside novel views."""
     pairing: Literal["draw", "sum"] = "draw"
     """Whether a step draws either a photo or a novel view, or sums the losses of one of each."""
     novel_share: Share = 0.5

@@ -20,7 +20,7 @@ from had_app.scene.frame import Frame
 from had_app.scene.load import Scene, load_scene
 from had_app.scene.photos import Photo
 from had_app.splats.splats import splats_from_points
-from had_app.training.fit import Fit
+from had_app.training.fit import Fit, Target
 
 CPU = torch.device("cpu")
 
@@ -131,9 +131,10 @@ def test_the_backdrop_covers_every_direction_and_counts_towards_the_budget(demo)
 
 def test_surfaces_keep_their_colour_when_the_backdrop_is_cropped_away(demo):
     darkening = []
-    for settings in ({"see_through_penalty": 0}, {}):
-        fit = Fit.start(demo, quick_config(steps=500, max_splats=5000, loss=settings), CPU)
-        fit.advance_to(500)
+    for novel in ([], [Target.of(demo.photos[0])]):
+        fit = Fit.start(demo, quick_config(steps=500, max_splats=5000), CPU)
+        for _ in range(500):
+            fit.advance(novel)
         whole, bare = (
             render(splats, demo.cameras[4]).color for splats in (joined(fit.splats, fit.backdrop), fit.splats)
         )

@@ -33,7 +33,7 @@ from had_app.training.schedule import ambiguity, novel_share, stage_steps
 
 _ALPHA_WEIGHT = 0.3
 _SOLID_FROM = 0.6
-"""Of the run. Earlier, the splats would cover the backdrop before they have found the surfaces."""
+"""The share of the run after which the backdrop must not show through what the photos see."""
 _HAZE_EVERY, _HAZE_SHRINK = 4, 2
 """Haze needs a render of its own, so that is small and not at every step."""
 _MAX_HAZE = 0.2
@@ -136,7 +136,9 @@ class Fit:
             term = _Term(self._next_of(novel), settings.novel_weight, settings.novel_ssim_share)
             terms = [*terms, term] if settings.pairing == "sum" else [term]
 
-        losses, gradients = self._differentiate(terms)
+        # Only novel views keep splats that must be opaque from swelling past the photos' edges.
+        solid = bool(novel and self.backdrop) and self.step >= _SOLID_FROM * config.steps
+        losses, gradients = self._differentiate(terms, solid)
         if terms[0].target in self._targets:
             self._photo_loss = (
                 losses[0] if self._photo_loss is None else self._photo_loss.lerp(losses[0], 0.05)
@@ -153,7 +155,7 @@ class Fit:
         epoch, place = divmod(self.step, len(targets))
         return targets[np.random.default_rng([self.config.seed, epoch, 1]).permutation(len(targets))[place]]
 
-    def _differentiate(self, terms: Sequence[_Term]) -> tuple[Float[Tensor, " terms"], Splats]:
+    def _differentiate(self, terms: Sequence[_Term], solid: bool) -> tuple[Float[Tensor, " terms"], Splats]:
         config, settings = self.config, self.config.loss
         splats = self.splats.map(lambda tensor: tensor.detach().requires_grad_())
         degree = 3 if config.init else int(self.step / max(1.0, config.splats.sh_every * config.steps))
@@ -168,7 +170,7 @@ class Fit:
             )
             if target.alpha is not None:
                 loss = loss + _ALPHA_WEIGHT * target.mean((drawn.alpha - target.alpha / 255).abs())
-            elif self.backdrop and target in self._targets and self.step >= _SOLID_FROM * config.steps:
+            elif solid and target in self._targets:
                 loss = loss + settings.see_through_penalty * target.mean(1 - drawn.alpha)
             losses.append(loss)
         weighted = [term.weight * loss for term, loss in zip(terms, losses, strict=True)]
