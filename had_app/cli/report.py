@@ -63,7 +63,7 @@ def reported(trainer: Trainer, program: str) -> Iterator[None]:
                 bar.update(task, completed=step, total=steps, description=str(event))
                 if bar.disable and latest and step * _LOG_LINES // steps > latest.step * _LOG_LINES // steps:
                     console.print(str(event))
-                latest = event
+                latest, outcome = event, outcome if step >= steps else ""
             case m.Notice(text):
                 console.print(f"Note: {text}")
             case m.Finished() if str(event) != outcome:  # It comes again after every edit.
