@@ -63,7 +63,9 @@ def reported(trainer: Trainer, program: str) -> Iterator[None]:
                 bar.update(task, completed=step, total=steps, description=str(event))
                 if bar.disable and latest and step * _LOG_LINES // steps > latest.step * _LOG_LINES // steps:
                     console.print(str(event))
-                latest, outcome = event, outcome if step >= steps else ""
+                latest = event
+                if step < steps:
+                    outcome = ""
             case m.Notice(text):
                 console.print(f"Note: {text}")
             case m.Finished() if str(event) != outcome:  # It comes again after every edit.
